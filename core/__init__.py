@@ -1,0 +1,1 @@
+"""Clouds, frames, cameras, item codes, file formats and the dataset on disk."""

@@ -1,0 +1,83 @@
+"""The pinhole camera and rigid motions. Axes are x right, y down, z forward; lengths are metres."""
+
+from functools import lru_cache
+
+import msgspec
+import numpy as np
+
+
+class Pinhole(msgspec.Struct, frozen=True):
+    """Intrinsics in pixels, a pixel's centre being at whole numbers. `distortion` is OpenCV's k1, k2, p1, p2, k3."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    distortion: tuple[float, float, float, float, float] = (0.0, 0.0, 0.0, 0.0, 0.0)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], np.float64)
+
+    def rays(self) -> np.ndarray:
+        """H×W×3, read-only: the point that each pixel sees at a depth of one metre."""
+        return _rays(self)
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        """The pixel (column, row) of each of …×3 points in the camera's frame."""
+        x, y = points[..., 0] / points[..., 2], points[..., 1] / points[..., 2]
+        if any(self.distortion):
+            k1, k2, p1, p2, k3 = self.distortion
+            r2 = x * x + y * y
+            radial = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
+            x, y = (
+                x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x),
+                y * radial + 2 * p2 * x * y + p1 * (r2 + 2 * y * y),
+            )
+        return np.stack([x * self.fx + self.cx, y * self.fy + self.cy], axis=-1)
+
+    def cropped(self, left: int, top: int, width: int, height: int) -> "Pinhole":
+        return msgspec.structs.replace(self, width=width, height=height, cx=self.cx - left, cy=self.cy - top)
+
+    def resized(self, width: int, height: int) -> "Pinhole":
+        sx, sy = width / self.width, height / self.height
+        cx, cy = (self.cx + 0.5) * sx - 0.5, (self.cy + 0.5) * sy - 0.5
+        return Pinhole(width, height, self.fx * sx, self.fy * sy, cx, cy, self.distortion)
+
+
+@lru_cache(maxsize=24)
+def _rays(camera: Pinhole) -> np.ndarray:
+    rays = np.ones((camera.height, camera.width, 3), np.float32)
+    columns, rows = np.arange(camera.width, dtype=np.float32), np.arange(camera.height, dtype=np.float32)
+    if any(camera.distortion):
+        import cv2
+
+        pixels = np.stack(np.meshgrid(columns, rows), axis=-1).reshape(-1, 1, 2)
+        straight = cv2.undistortPoints(pixels, camera.matrix, np.array(camera.distortion))
+        rays[..., :2] = straight.reshape(camera.height, camera.width, 2)
+    else:
+        rays[..., 0] = (columns - camera.cx) / camera.fx
+        rays[..., 1] = ((rows - camera.cy) / camera.fy)[:, None]
+    rays.flags.writeable = False
+    return rays
+
+
+def moved(points: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    """…×3 points after a 4×4 rigid motion, in the points' own precision."""
+    pose = pose.astype(points.dtype)
+    return points @ pose[:3, :3].T + pose[:3, 3]
+
+
+def look_at(eye: np.ndarray, target: np.ndarray, up: tuple[float, float, float] = (0, 0, 1)) -> np.ndarray:
+    """The 4×4 pose, from the camera's frame to the world's, of a camera at `eye` that faces `target`."""
+    forward = np.asarray(target, np.float64) - eye
+    forward /= np.linalg.norm(forward)
+    right = np.cross(forward, up)
+    if np.linalg.norm(right) < 1e-6:  # Looking along `up`: any roll will do.
+        right = np.cross(forward, np.roll(up, 1))
+    right /= np.linalg.norm(right)
+    pose = np.eye(4)
+    pose[:3] = np.column_stack([right, np.cross(forward, right), forward, eye])
+    return pose

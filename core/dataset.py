@@ -1,0 +1,172 @@
+"""The dataset on disk: a folder for each item, with a `.pcd` for each view and, if we recorded it, `item.json`."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from minimarket.core.camera import Pinhole
+from minimarket.core.cloud import Cloud
+from minimarket.core.code import as_code, parse_code
+from minimarket.core.errors import MinimarketError
+from minimarket.core.files import FORMAT, PathLike, read_json, visible, write_json
+from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud
+
+RECORD = "item.json"
+
+_InsideItem = Annotated[str, msgspec.Meta(pattern=r"^(?:[^/\\:.][^/\\:]*/)?[^/\\:.][^/\\:]*$")]
+_Row = tuple[float, float, float, float]
+Matrix = tuple[_Row, _Row, _Row, _Row]
+
+
+def as_matrix(pose: np.ndarray) -> Matrix:
+    return msgspec.convert(pose.round(7).tolist(), Matrix)
+
+
+class Picture(msgspec.Struct, frozen=True):
+    """The part of the colour picture that shows the item, which matters where it gives little depth."""
+
+    color: _InsideItem
+    mask: _InsideItem
+    """Non-zero on the item, with or without depth."""
+    camera: Pinhole
+    from_view: Matrix
+    """From the view's frame to this camera's."""
+
+
+class View(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Only `file` is known of a view in a bare folder."""
+
+    file: _InsideItem
+    camera: str | None = None
+    step: int | None = None
+    level: float | None = None
+    pose: Matrix | None = None
+    """From the view's frame to the table's, which turns with the item: z up, the origin on the table top."""
+    checksum: str | None = None
+    """SHA-256 of the file."""
+    points: int | None = None
+    picture: Picture | None = None
+    flags: tuple[str, ...] = ()
+
+
+class ItemRecord(msgspec.Struct, kw_only=True):
+    """The content of `item.json`."""
+
+    format: int = FORMAT
+    code: str | None = None
+    name: str = ""
+    simulated: bool | None = None
+    complete: bool = True
+    """False while a capture is unfinished."""
+    rig: dict[str, Any] | None = None
+    calibration: dict[str, Any] | None = None
+    verdict: dict[str, Any] | None = None
+    views: list[View] = []
+
+
+@dataclass(frozen=True)
+class Item:
+    folder: Path
+    record: ItemRecord
+
+    @property
+    def key(self) -> str:
+        """What files and results call the item: its code, or its folder's name if it has none."""
+        return self.record.code or self.folder.resolve().name
+
+    @property
+    def name(self) -> str:
+        return self.record.name or self.key
+
+    @property
+    def views(self) -> list[View]:
+        return self.record.views
+
+    def read(self, view: View) -> Cloud:
+        """A view's real points, as float32 metres in the view's own frame."""
+        path = self.folder / view.file
+        if not path.is_file():
+            raise MinimarketError(
+                f"{path}: is listed in {RECORD} but is missing. Restore it, or capture the item again."
+            )
+        cloud = read_cloud(path).without_holes()
+        points = cloud.points.astype(np.float32, copy=False)
+        if view.checksum is None and (scale := cloud.metres_per_unit()) != 1:
+            points = points * np.float32(scale)
+        return Cloud(points, cloud.colors)
+
+    def save(self) -> None:
+        write_json(self.folder / RECORD, self.record)
+
+
+def is_item(folder: Path) -> bool:
+    return folder.is_dir() and ((folder / RECORD).is_file() or bool(visible(folder, *CLOUD_SUFFIXES)))
+
+
+def open_item(folder: Path) -> Item:
+    if (folder / RECORD).is_file():
+        record = read_json(folder / RECORD, ItemRecord)
+        record.code = record.code and parse_code(record.code)
+        return Item(folder, record)
+    name = folder.resolve().name
+    views = [View(file.name) for file in visible(folder, *CLOUD_SUFFIXES)]
+    return Item(folder, ItemRecord(code=as_code(name), name=name, views=views))
+
+
+def open_dataset(path: PathLike) -> list[Item]:
+    """A dataset's items by folder name, unfinished ones too. One item's folder is a dataset of one."""
+    path = Path(path)
+    if not path.is_dir():
+        raise MinimarketError(
+            f"{path}: is not a folder. Give a dataset: a folder with a folder of views for each item."
+        )
+    folders = [path] if (path / RECORD).is_file() else [folder for folder in visible(path) if is_item(folder)]
+    if not folders and not is_item(path):
+        raise MinimarketError(f"{path}: holds no items. Record one with `minimarket capture CODE --dataset {path}`.")
+    items: dict[str, Item] = {}
+    for item in map(open_item, folders or [path]):
+        if (other := items.setdefault(item.key, item)) is not item:
+            raise MinimarketError(f"{other.folder} and {item.folder} are both item {item.key}. Move one away.")
+    return list(items.values())
+
+
+def finished_items(path: PathLike) -> list[Item]:
+    """The items to learn from. An unfinished capture is refused, since it shows only some sides of its item."""
+    items = open_dataset(path)
+    if unfinished := [item for item in items if not item.record.complete]:
+        raise MinimarketError(
+            f"{path}: the capture of {', '.join(item.key for item in unfinished)} is unfinished. "
+            "Run `minimarket capture` again to finish it, or move its folder out of the dataset."
+        )
+    return items
+
+
+def choose_item(wanted: str, names: Mapping[str, str], where: object) -> str:
+    """The key of the item that a user's code or name means. `names` maps the keys in `where` to their names."""
+    if (key := as_code(wanted) or wanted) in names:
+        return key
+    matches = [key for key, name in names.items() if _plain(wanted) in (_plain(name), _plain(key))]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise MinimarketError(f"{where}: {' and '.join(matches)} are each named {wanted!r}. Give the code.")
+    if wanted.isdecimal():
+        parse_code(wanted)
+    known = {key if name == key else f"{key} ({name})": (key, name) for key, name in names.items()}
+
+    def likeness(label: str) -> float:
+        return max(difflib.SequenceMatcher(None, _plain(wanted), _plain(text)).ratio() for text in known[label])
+
+    nearest = sorted(known, key=likeness, reverse=True)[:5]
+    more = f", or one of {len(known) - 5} more" if len(known) > 5 else ""
+    raise MinimarketError(f"{where}: has no item {wanted!r}. Choose {', '.join(nearest)}{more}.")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", name).strip().casefold()

@@ -1,0 +1,54 @@
+"""Picture files. Colour is red first, in memory as everywhere else in minimarket."""
+
+import warnings
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from minimarket.core.errors import MinimarketError
+from minimarket.core.files import write_bytes
+
+MAX_PIXELS = 64_000_000
+
+
+def read_color(path: Path) -> np.ndarray:
+    """H×W×3 uint8."""
+    return np.asarray(_open(path).convert("RGB"))
+
+
+def read_values(path: Path) -> np.ndarray:
+    """H×W: the numbers of a depth, label or mask picture. A palette gives its indices."""
+    values = np.asarray(_open(path))
+    if values.ndim == 3:
+        if (values[..., :3] != values[..., :1]).any():
+            raise MinimarketError(f"{path}: is a colour picture. Save the numbers themselves, as a one-channel PNG.")
+        return values[..., 0]
+    return values
+
+
+def encode_picture(picture: np.ndarray, suffix: str, quality: int = 92) -> bytes:
+    if picture.ndim == 3:
+        picture = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(suffix, picture, [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else [])[1].tobytes()
+
+
+def write_picture(path: Path, picture: np.ndarray) -> None:
+    write_bytes(path, encode_picture(picture, path.suffix))
+
+
+def _open(path: Path) -> Image.Image:
+    too_large = MinimarketError(f"{path}: is larger than the limit of {MAX_PIXELS:,} pixels. Scale it down.")
+    with path.open("rb") as file:
+        try:
+            with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+                image = Image.open(file)
+            if image.width * image.height > MAX_PIXELS:
+                raise too_large
+            image.load()
+        except Image.DecompressionBombError:
+            raise too_large from None
+        except (OSError, SyntaxError, ValueError):
+            raise MinimarketError(f"{path}: is cut off, or is not a picture. Copy or export it again.") from None
+    return image

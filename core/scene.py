@@ -1,0 +1,132 @@
+"""Scenes on disk: a cloud file, or a folder with a colour picture, a depth picture and `scene.json`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from minimarket.core.camera import Pinhole
+from minimarket.core.cloud import Cloud
+from minimarket.core.code import as_code
+from minimarket.core.errors import MinimarketError
+from minimarket.core.files import FORMAT, PathLike, read_json, visible, write_json
+from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud
+from minimarket.core.frame import Frame
+from minimarket.core.pictures import read_color, read_values, write_picture
+
+_Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e6)]
+
+
+class _Record(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    fx: _Positive
+    fy: _Positive
+    cx: float
+    cy: float
+    depth_scale: _Positive
+    items: dict[int, str | int] = {}
+
+
+@dataclass(frozen=True)
+class Scene:
+    name: str
+    data: Frame | Cloud
+    """In metres."""
+    labels: np.ndarray | None = None
+    """The true label of each point of `cloud`, if the scene is labelled."""
+    items: dict[int, str] = field(default_factory=dict)
+    """Label to code. Each copy of an item has its own label."""
+
+    @cached_property
+    def cloud(self) -> Cloud:
+        return self.data.cloud() if isinstance(self.data, Frame) else self.data
+
+
+def find_scenes(paths: Iterable[PathLike]) -> list[Path]:
+    """The scenes that `paths` name. A folder that is not itself a scene stands for the scenes in it."""
+    found: list[Path] = []
+    for path in map(Path, paths):
+        if not path.exists():
+            raise MinimarketError(f"{path}: does not exist. Give a scene folder, or a .pcd or .ply file.")
+        if path.is_file() or _is_scene_folder(path):
+            found.append(path)
+        elif inside := [p for p in visible(path) if p.suffix.lower() in CLOUD_SUFFIXES or _is_scene_folder(p)]:
+            found += inside
+        else:
+            raise MinimarketError(f"{path}: holds no scene. A scene folder has color.png, depth.png and scene.json.")
+    return found
+
+
+def scene_name(path: Path) -> str:
+    return path.resolve().name if path.is_dir() else path.stem
+
+
+def read_scene(path: PathLike) -> Scene:
+    path = Path(path)
+    if path.is_dir():
+        return _read_folder(path)
+    cloud = read_cloud(path)
+    if (scale := cloud.metres_per_unit()) != 1:
+        cloud = replace(cloud, points=cloud.points * scale)
+    return Scene(scene_name(path), cloud)
+
+
+def write_scene(folder: Path, scene: Scene, depth_scale: float = 0.001) -> None:
+    """Write a scene that is a frame. `scene.json` goes last, so a folder that has it is whole."""
+    frame = scene.data
+    if not isinstance(frame, Frame):
+        raise TypeError("only a frame can be written as a scene folder")
+    steps = np.rint(frame.depth / depth_scale)
+    write_picture(folder / "color.png", frame.color)
+    write_picture(folder / "depth.png", np.where(steps < 2**16, steps, 0).astype(np.uint16))
+    if scene.labels is not None:
+        labels = scene.labels.reshape(frame.depth.shape)
+        write_picture(folder / "label.png", labels.astype(np.uint8 if labels.max() < 256 else np.uint16))
+    lens = frame.camera
+    record = _Record(fx=lens.fx, fy=lens.fy, cx=lens.cx, cy=lens.cy, depth_scale=depth_scale, items={**scene.items})
+    write_json(folder / "scene.json", record)
+
+
+def _is_scene_folder(path: Path) -> bool:
+    return path.is_dir() and any(file.name.lower() in ("scene.json", "depth.png") for file in visible(path))
+
+
+def _read_folder(folder: Path) -> Scene:
+    files = {file.name.lower(): file for file in visible(folder)}
+
+    def need(*names: str) -> Path:
+        for name in names:
+            if name in files:
+                return files[name]
+        raise MinimarketError(f"{folder}: has no {names[0]}. A scene folder has color.png, depth.png and scene.json.")
+
+    record = read_json(need("scene.json"), _Record)
+    color, steps = read_color(need("color.png", "color.jpg", "color.jpeg")), read_values(need("depth.png"))
+    labels = read_values(files["label.png"]) if "label.png" in files else None
+    if steps.dtype.itemsize < 2:
+        raise MinimarketError(f"{files['depth.png']}: has 8 bits a pixel. Save the camera's depth as a 16-bit PNG.")
+    height, width = steps.shape
+    for kind, picture in (("colour", color), ("label", labels)):
+        if picture is not None and picture.shape[:2] != steps.shape:
+            raise MinimarketError(
+                f"{folder}: the {kind} picture is {picture.shape[1]}×{picture.shape[0]} and the depth is "
+                f"{width}×{height}. Align them to the same pixels."
+            )
+    depth = steps.astype(np.float32) * np.float32(record.depth_scale)
+    sample = depth[::8, ::8]
+    if (sample > 0).any() and not 0.02 < (typical := float(np.median(sample[sample > 0]))) < 50:
+        raise MinimarketError(
+            f"{files['scene.json']}: with depth_scale {record.depth_scale:g} the scene is {typical:g} m away. "
+            "Give metres per unit of depth.png: 0.001 for millimetres."
+        )
+    # A code typed as a JSON number has lost its leading zeros.
+    items = {
+        label: as_code(code if isinstance(code, str) else f"{code:013d}") or str(code)
+        for label, code in record.items.items()
+    }
+    frame = Frame(color, depth, Pinhole(width, height, record.fx, record.fy, record.cx, record.cy))
+    return Scene(scene_name(folder), frame, None if labels is None else labels.ravel(), items)

@@ -1,0 +1,111 @@
+"""YAML files that people type, checked against a pydantic model."""
+
+import difflib
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import pydantic
+import yaml
+
+from minimarket.core.errors import MinimarketError
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 20
+MAX_VALUES = 100_000
+
+
+class Settings(pydantic.BaseModel):
+    """The base of every model that a user fills in: frozen, and a mistyped key is an error."""
+
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _name_mistyped_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict) and cls.model_config.get("extra") == "forbid":
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            faults = []
+            for key in (key for key in given if key not in known):
+                close = difflib.get_close_matches(str(key).lower(), known, n=1)
+                remedy = f'did you mean "{close[0]}"?' if close else f"the keys here are {', '.join(known)}"
+                faults.append(f'unknown key "{key}" ({remedy})')
+            if faults:
+                raise ValueError("; ".join(faults))
+        return given
+
+
+S = TypeVar("S", bound=Settings)
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves values as text for the model to convert, so that a code or serial keeps its leading zeros."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f'"{key.value}" is given twice', problem_mark=key.start_mark)
+                seen.add(key.value)
+        return node
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """A YAML file's keys, with every value as text, a list, a mapping or None."""
+    if not path.is_file():
+        raise MinimarketError(f"{path}: there is no such file. Check the path.")
+    if path.stat().st_size > MAX_BYTES:
+        raise MinimarketError(f"{path}: is larger than the limit of {MAX_BYTES:,} bytes. Give a YAML settings file.")
+    try:
+        data = path.read_bytes()
+        _check_size(path, data)
+        content = yaml.load(data, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        tabs = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
+        raise MinimarketError(f"{path}{line}: {error.problem}. Correct the YAML there.{tabs}") from None
+    except yaml.YAMLError:
+        raise MinimarketError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
+    if not isinstance(content, dict | None):
+        raise MinimarketError(f"{path}: should hold lines of `key: value`. Check that it is the right file.")
+    return content or {}
+
+
+def validate(kind: type[S], given: dict[str, Any], source: object) -> S:
+    """`given` as a `kind`, or one error that names `source` and lists what is wrong."""
+    try:
+        return kind.model_validate(given)
+    except pydantic.ValidationError as error:
+        faults = []
+        for fault in error.errors():
+            place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
+            cause = fault["msg"].removeprefix("Value error, ")
+            value = f" (it is {fault['input']!r})" if isinstance(fault["input"], str | int | float) else ""
+            faults.append(f"{place}: {cause}{value}" if place else cause)
+        raise MinimarketError(f"{source}: " + "\n  and ".join(faults) + ". Correct it and run again.") from None
+
+
+def read_settings(path: Path, kind: type[S]) -> S:
+    return validate(kind, read_yaml(path), path)
+
+
+def _check_size(path: Path, data: bytes) -> None:
+    """Count values as they would be once aliases are expanded, without building them."""
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    values = 0
+    for event in yaml.parse(data, _TextLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH or values > MAX_VALUES:
+            raise MinimarketError(f"{path}: passes the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values. Trim it.")

@@ -1,0 +1,28 @@
+"""From a barcoded item on a turntable to a model that finds it in a depth camera's picture.
+
+The public names load on first use, so that capturing never imports torch and training never imports Open3D.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "Cloud": "core.cloud",
+    "Frame": "core.frame",
+    "MinimarketError": "core.errors",
+    "Pinhole": "core.camera",
+    "open_dataset": "core.dataset",
+    "read_cloud": "core.formats",
+    "read_scene": "core.scene",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'minimarket' has no attribute {name!r}")
+    return getattr(import_module(f"minimarket.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

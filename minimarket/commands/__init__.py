@@ -1,0 +1,1 @@
+"""The commands: each a thin call to a public function."""

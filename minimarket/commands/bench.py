@@ -1,0 +1,5 @@
+"""`init`, `doctor` and `calibrate`."""
+
+import typer
+
+app = typer.Typer()

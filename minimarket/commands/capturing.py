@@ -1,0 +1,5 @@
+"""`capture` and `check`."""
+
+import typer
+
+app = typer.Typer()

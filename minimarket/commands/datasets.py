@@ -1,0 +1,5 @@
+"""`info`, `chunk` and `compose`."""
+
+import typer
+
+app = typer.Typer()

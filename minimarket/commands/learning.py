@@ -1,0 +1,5 @@
+"""`train`, `segment`, `evaluate`, `run` and `models`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,60 @@
+"""What every command shares: its options, its progress bars and its way of printing."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from minimarket.core.errors import Progress
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seed for every random draw.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
+
+
+def example(*lines: str) -> str:
+    """The end of a command's help."""
+    return "\b\nExample:\n" + "\n".join(f"  minimarket {line}" for line in lines)
+
+
+def print_json(document: object) -> None:
+    import msgspec
+
+    print(msgspec.json.format(msgspec.json.encode(document, enc_hook=str), indent=2).decode())
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Progress on standard error: bars with the time left on a terminal, and a line for each tenth in a log."""
+    if not sys.stderr.isatty():
+        tenths: dict[str, int] = {}
+
+        def log(task: str, done: float, total: float) -> None:
+            tenth = int(10 * done / total) if total else 10
+            if tenths.setdefault(task, 0) != tenth:
+                tenths[task] = tenth
+                print(f"{task}: {10 * tenth}%", file=sys.stderr, flush=True)
+
+        yield log
+        return
+
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bars:
+        ids: dict[str, progress.TaskID] = {}
+
+        def draw(task: str, done: float, total: float) -> None:
+            if task not in ids:
+                ids[task] = bars.add_task(task, total=total, completed=int(done))
+            bars.update(ids[task], completed=done, total=total)
+
+        yield draw

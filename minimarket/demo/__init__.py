@@ -1,0 +1,1 @@
+"""The whole job on the simulated rig, and its report."""

@@ -1,0 +1,1 @@
+"""Networks, point operators and losses: tensors in, tensors out."""

@@ -1,0 +1,1 @@
+"""Point operators shared by every network."""

@@ -1,0 +1,1 @@
+"""Chunk, compose, train, segment and evaluate."""

@@ -1,0 +1,1 @@
+"""Device protocols, real drivers, simulated twins, the plan and the orchestrator."""

@@ -1,0 +1,87 @@
+"""What the orchestrator needs of a camera, a turntable and a light, real or simulated."""
+
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from minimarket.core.camera import Pinhole
+from minimarket.core.errors import MinimarketError
+
+
+class DeviceFault(MinimarketError):
+    """A device failed. Closing and opening it again may help."""
+
+
+class FrameMissed(DeviceFault):
+    """The camera works, but made no frame inside the window. A longer window may help."""
+
+
+class AngleLost(DeviceFault):
+    """The controller was reset, raised an alarm or fell silent, so nobody knows where the table stands."""
+
+
+@dataclass(frozen=True)
+class Optics:
+    depth: Pinhole
+    color: Pinhole
+    color_from_depth: np.ndarray
+    """4×4."""
+    depth_scale: float
+    """Metres in one unit of depth."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The two pictures as the camera made them, each through its own lens."""
+
+    depth: np.ndarray
+    """H×W uint16; 0 where there is no depth."""
+    color: np.ndarray
+    """H×W×3 uint8, red first."""
+    optics: Optics
+
+
+class Clock(Protocol):
+    def now(self) -> float:
+        """Seconds. A real rig's clock is `time.monotonic`."""
+
+    def sleep(self, seconds: float) -> None: ...
+
+
+class Device(Protocol):
+    def open(self) -> None:
+        """Connect, or raise DeviceFault. A closed device can be opened again."""
+
+    def close(self) -> None:
+        """Leave the device safe: motor stopped, light off. Never raises, and may be called twice."""
+
+
+class Camera(Device, Protocol):
+    @property
+    def optics(self) -> Optics:
+        """Known once the camera is open."""
+
+    @property
+    def hold(self) -> float:
+        """The shortest window, in seconds, that is sure to contain a whole frame when none is dropped."""
+
+    def watch(self, start: float, end: float) -> Future[Snapshot]:
+        """Return at once. The caller keeps the table and the light still from `start` until `end`.
+
+        The future gives colour and depth that were both exposed wholly inside that window. Frames lag, so it may
+        finish after `end`, while the rig has moved on; it fails with FrameMissed or DeviceFault, and never hangs.
+        """
+
+
+class Turntable(Device, Protocol):
+    """Angles are anticlockwise seen from above, do not wrap at 360, and are 0 wherever the table stood at `open`."""
+
+    def turn_to(self, degrees: float) -> None:
+        """Return once the motor is at rest at this angle, or raise DeviceFault."""
+
+
+class Light(Device, Protocol):
+    def dim_to(self, level: float) -> None:
+        """Return once the light is at this level, from 0 (off) to 1, or raise DeviceFault."""

@@ -1,0 +1,32 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("MINIMARKET_TEST_DATA")
+    if not folder:
+        pytest.skip("MINIMARKET_TEST_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the command as a user would. With `fails`, it must exit non-zero; it must never show a traceback."""
+
+    def run(*words, fails=False, cwd=None):
+        command = [sys.executable, "-m", "minimarket", *map(str, words)]
+        result = subprocess.run(command, capture_output=True, text=True, cwd=cwd, stdin=subprocess.DEVNULL)
+        assert "Traceback" not in result.stderr, result.stderr
+        assert (result.returncode != 0) == fails, result.stderr
+        return result
+
+    return run

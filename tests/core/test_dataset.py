@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from minimarket.core.cloud import Cloud
+from minimarket.core.dataset import choose_item, finished_items, open_dataset
+from minimarket.core.errors import MinimarketError
+from minimarket.core.pcd import write_pcd
+
+POINTS = np.random.default_rng(0).uniform(0.4, 0.5, (50, 3)).astype(np.float32)
+
+
+def test_a_bare_folder_is_an_item_whatever_litters_it(tmp_path):
+    folder = tmp_path / "crème fraîche"
+    write_pcd(folder / "a.pcd", Cloud(POINTS))
+    write_pcd(folder / "B.PCD", Cloud(np.vstack([POINTS * 1000, [[0, 0, 0], [np.nan] * 3]])))
+    (folder / "._a.pcd").write_text("resource fork")
+    (tmp_path / ".DS_Store").touch()
+    for path in (tmp_path, folder):
+        (item,) = open_dataset(path)
+        assert (item.key, len(item.views)) == ("crème fraîche", 2)
+        for view in item.views:
+            np.testing.assert_allclose(item.read(view).points, POINTS, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"),
+    [
+        ('{"complete": false}', "unfinished"),
+        ('{"format": 2, "views": 7}', "Upgrade"),
+        ('{"views": [{"file": "../../secret.pcd"}]}', "file"),
+        ('{"views": [', "cannot be read"),
+    ],
+)
+def test_an_item_that_cannot_be_learned_from_is_refused(tmp_path, record, cause):
+    (tmp_path / "item.json").write_text(record)
+    with pytest.raises(MinimarketError, match=cause):
+        finished_items(tmp_path)
+
+
+def test_an_item_is_chosen_by_any_spelling_of_its_code_or_name():
+    names = {"0036000291452": "Tissues", "lotus_400gm": "lotus_400gm", "96385074": "tea", "5410126116953": "Tea"}
+    assert choose_item("036000291452", names, "d") == choose_item("tissues", names, "d") == "0036000291452"
+    assert choose_item("Lotus 400gm", names, "d") == "lotus_400gm"
+    for wanted, cause in [("tea", "Give the code"), ("tisues", "Choose 0036000291452"), ("96385075", "check digit")]:
+        with pytest.raises(MinimarketError, match=cause):
+            choose_item(wanted, names, "d")

@@ -1,0 +1,53 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+
+from minimarket.core.camera import Pinhole
+from minimarket.core.errors import MinimarketError
+from minimarket.core.frame import Frame
+from minimarket.core.scene import Scene, find_scenes, read_scene, write_scene
+
+
+@pytest.fixture
+def written(tmp_path):
+    rng = np.random.default_rng(0)
+    depth = rng.integers(300, 2000, (24, 32)).astype(np.float32) / 1000
+    depth[0, 1] = 0
+    frame = Frame(rng.integers(0, 256, (24, 32, 3), np.uint8), depth, Pinhole(32, 24, 30, 31, 15, 12))
+    scene = Scene("one", frame, rng.integers(0, 300, 24 * 32), {1: "0036000291452"})
+    write_scene(tmp_path / "one", scene)
+    return tmp_path / "one", scene
+
+
+def test_a_scene_comes_back_as_written(written):
+    folder, scene = written
+    assert find_scenes([folder.parent]) == [folder]
+    back = read_scene(folder)
+    np.testing.assert_allclose(back.cloud.points, scene.cloud.points, atol=1e-6)
+    np.testing.assert_array_equal(back.cloud.colors, scene.cloud.colors)
+    np.testing.assert_array_equal(back.labels, scene.labels)
+    assert back.items == scene.items and np.isnan(back.cloud.points[1]).all()
+
+
+def test_a_depth_scale_given_as_units_per_metre_is_caught(written):
+    file = written[0] / "scene.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"depth_scale": 1000}))
+    with pytest.raises(MinimarketError, match="depth_scale"):
+        read_scene(written[0])
+
+
+def test_a_cut_off_picture_is_named(written):
+    file = written[0] / "depth.png"
+    file.write_bytes(file.read_bytes()[:400])
+    with pytest.raises(MinimarketError, match=r"depth\.png: is cut off"):
+        read_scene(written[0])
+
+
+def test_a_distorted_lens_projects_as_opencv_does_and_its_rays_come_back_to_their_pixels():
+    lens = Pinhole(64, 48, 70, 71, 31, 25, (0.1, -0.05, 0.002, 0.001, 0.01))
+    points = lens.rays().reshape(-1, 3).astype(float)
+    theirs = cv2.projectPoints(points, np.zeros(3), np.zeros(3), lens.matrix, np.array(lens.distortion))[0]
+    np.testing.assert_allclose(lens.project(points), theirs.reshape(-1, 2), atol=1e-6)
+    np.testing.assert_allclose(lens.project(lens.rays())[7, 60], [60, 7], atol=0.01)
