@@ -1,0 +1,31 @@
+"""What every trained model can do."""
+
+import os
+from collections.abc import Mapping
+from typing import Protocol
+
+from minimarket.core.files import PathLike
+from minimarket.core.scene import Scene
+from minimarket.pipeline.result import Result
+from minimarket.pipeline.runs import open_run
+
+
+class Finder(Protocol):
+    @property
+    def names(self) -> Mapping[str, str]:
+        """The key and name of each item that it finds."""
+
+    def label(self, scene: Scene, item: str | None = None) -> Result:
+        """Find every item that it knows, or only the one with this key."""
+
+
+def load_run(path: PathLike) -> Finder:
+    """The model in a run folder, ready to label scenes."""
+    run = open_run(path)
+    from minimarket.pipeline.points.finder import PointFinder
+
+    return PointFinder(run)
+
+
+def as_finder(run: PathLike | Finder) -> Finder:
+    return load_run(run) if isinstance(run, str | os.PathLike) else run

@@ -1,0 +1,1 @@
+"""The paper's method: a point network that tells one target from everything else."""

@@ -1,0 +1,152 @@
+"""The run folder: `run.json`, `metrics.json`, a TensorBoard log, and whatever weights the model keeps beside them."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from minimarket.core.errors import MinimarketError
+from minimarket.core.files import FORMAT, PathLike, read_json, visible, write_json
+
+RECORD = "run.json"
+METRICS = "metrics.json"
+LOG = "tensorboard"
+_WEIGHTS = (".safetensors", ".onnx")
+
+
+class RunRecord(msgspec.Struct, kw_only=True):
+    """The content of `run.json`."""
+
+    format: int = FORMAT
+    model: str
+    items: dict[str, str]
+    """The key and name of each item that the run finds."""
+    seed: int
+    settings: dict[str, Any] = {}
+    """Resolved, defaults included."""
+    budget: dict[str, float | None] = {}
+    """How long to train, such as `epochs` and `minutes`. Unlike the rest, it may change when the run resumes."""
+    data: str = ""
+    """A fingerprint of the training data."""
+    simulated: bool | None = None
+    finished: bool = False
+
+
+class Metrics(msgspec.Struct, kw_only=True):
+    """The content of `metrics.json`."""
+
+    format: int = FORMAT
+    history: list[dict[str, float | None]] = []
+    """Each has `step`, and any of `loss`, `iou` and the like."""
+    scores: dict[str, Any] = {}
+
+
+@dataclass
+class Run:
+    folder: Path
+    record: RunRecord
+    metrics: Metrics
+    _board: Any = field(default=None, repr=False, compare=False)
+
+    def log(self, step: int, **values: float) -> None:
+        """Add to the history. TensorBoard shows it within seconds, and `save` keeps it."""
+        self.metrics.history.append({"step": step} | {name: float(value) for name, value in values.items()})
+        self._show(self.metrics.history[-1:])
+
+    def rewind(self, step: int) -> None:
+        """Forget what was logged after the checkpoint that training resumes from."""
+        self.close()
+        self.metrics.history = [entry for entry in self.metrics.history if (entry["step"] or 0) <= step]
+
+    def save(self) -> None:
+        write_json(self.folder / METRICS, self.metrics)
+        write_json(self.folder / RECORD, self.record)
+
+    def finish(self, scores: dict[str, Any]) -> None:
+        self.metrics.scores, self.record.finished = scores, True
+        self.save()
+
+    def close(self) -> None:
+        if self._board is not None:
+            self._board.close()
+            self._board = None
+
+    def _show(self, entries: list[dict[str, float | None]]) -> None:
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.compat.proto.summary_pb2 import Summary
+        from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
+        if self._board is None:  # The log is begun again from the history, so that a resumed run has one curve.
+            shutil.rmtree(self.folder / LOG, ignore_errors=True)
+            self._board, entries = EventFileWriter(str(self.folder / LOG), flush_secs=5), self.metrics.history
+        for entry in entries:
+            values = [Summary.Value(tag=name, simple_value=value) for name, value in entry.items() if name != "step"]
+            step = int(entry["step"] or 0)
+            self._board.add_event(Event(wall_time=time.time(), step=step, summary=Summary(value=values)))
+
+
+def is_run(path: Path) -> bool:
+    return (path / RECORD).is_file()
+
+
+def open_run(path: PathLike) -> Run:
+    folder = Path(path)
+    if not is_run(folder):
+        raise MinimarketError(f"{folder}: is not a run: it has no {RECORD}. Give the --out of `minimarket train`.")
+    metrics = read_json(folder / METRICS, Metrics) if (folder / METRICS).is_file() else Metrics()
+    return Run(folder, read_json(folder / RECORD, RunRecord), metrics)
+
+
+@contextmanager
+def training_run(path: PathLike, wanted: RunRecord, overwrite: bool = False, extend: bool = False) -> Iterator[Run]:
+    """The run to train, locked against a second trainer: a new one, or the one in `path` if it is the same job.
+
+    If its `record.finished` is set, there is nothing left to do. Another job's run is refused, unless `overwrite`
+    starts afresh or `extend` lets the items and data differ. A folder with other files in it is always refused.
+    """
+    from filelock import FileLock, Timeout
+
+    folder = Path(path)
+    if folder.exists() and not is_run(folder) and (folder.is_file() or visible(folder)):
+        raise MinimarketError(f"{folder}: already exists and is not a run. Choose another --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise MinimarketError(f"{folder}: is being trained by another process. Wait for it, or stop it.") from None
+    with lock, closing(_begin(folder, wanted, overwrite, extend)) as run:
+        yield run
+
+
+def _begin(folder: Path, wanted: RunRecord, overwrite: bool, extend: bool) -> Run:
+    run = Run(folder, msgspec.json.decode(msgspec.json.encode(wanted), type=RunRecord), Metrics())
+    if is_run(folder) and overwrite:
+        for file in visible(folder, *_WEIGHTS, METRICS):
+            file.unlink()
+    elif is_run(folder):
+        before = open_run(folder)
+        if changes := _changes(before.record, run.record, extend):
+            raise MinimarketError(
+                f"{folder}: holds a run that differs in {', '.join(changes)}. "
+                "Choose another --out, or pass --overwrite to train it afresh."
+            )
+        run.metrics = before.metrics
+        run.record.finished = before.record == msgspec.structs.replace(run.record, finished=True)
+    write_json(folder / RECORD, run.record)
+    return run
+
+
+def _changes(before: RunRecord, now: RunRecord, extend: bool) -> list[str]:
+    if before.model != now.model:
+        return [f"its model ({before.model})"]
+    changes = [f"its seed ({before.seed})"] * (before.seed != now.seed)
+    if not extend:
+        changes += ["its items"] * (before.items.keys() != now.items.keys())
+        changes += ["its training data"] * (before.data != now.data)
+    keys = sorted(before.settings.keys() | now.settings.keys())
+    return changes + [f"the setting {key}" for key in keys if before.settings.get(key) != now.settings.get(key)]

@@ -1,0 +1,52 @@
+"""Label scenes, and write a cloud, a record and a picture for each."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from minimarket.core.dataset import choose_item
+from minimarket.core.errors import MinimarketError, Progress, silent
+from minimarket.core.files import PathLike, refuse_overwrite
+from minimarket.core.scene import find_scenes, read_scene, scene_name
+from minimarket.pipeline.finder import Finder, as_finder
+from minimarket.pipeline.result import Thing, result_files, write_result
+
+
+def scene_paths(scenes: PathLike | Iterable[PathLike]) -> list[Path]:
+    """The scenes that one path or several name, each once."""
+    paths = find_scenes(scenes if isinstance(scenes, Iterable) and not isinstance(scenes, str) else [scenes])
+    return list({path.resolve(): path for path in paths}.values())
+
+
+def segment(
+    run: PathLike | Finder,
+    scenes: PathLike | Iterable[PathLike],
+    out: PathLike,
+    *,
+    item: str | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> dict[str, list[Thing]]:
+    """Write `out/<scene>.pcd`, `.json` and `.png`, and return the things in each scene."""
+    paths, folder = scene_paths(scenes), Path(out)
+    _check_outputs(paths, folder, overwrite)
+    finder = as_finder(run)
+    key = None if item is None else choose_item(item, finder.names, "the run" if finder is run else run)
+    found = {}
+    for done, path in enumerate(paths, 1):
+        result = finder.label(read_scene(path), key)
+        write_result(folder, result)
+        found[result.scene.name] = result.things
+        progress("Segmenting", done, len(paths))
+    return found
+
+
+def _check_outputs(paths: list[Path], folder: Path, overwrite: bool) -> None:
+    inputs = {path.resolve() for path in paths}
+    named: dict[str, Path] = {}
+    for path in paths:
+        if (other := named.setdefault(scene_name(path).casefold(), path)) is not path:
+            raise MinimarketError(f"{other} and {path} would give results of one name. Give each its own --out.")
+        for file in result_files(folder, scene_name(path)):
+            if file.resolve() in inputs or (file.exists() and folder.resolve() in inputs):
+                raise MinimarketError(f"{file}: a result would replace this scene. Choose another --out.")
+            refuse_overwrite(file, overwrite)
