@@ -1,5 +1,6 @@
 """What the orchestrator needs of a camera, a turntable and a light, real or simulated."""
 
+import time
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Protocol
@@ -48,6 +49,14 @@ class Clock(Protocol):
         """Seconds. A real rig's clock is `time.monotonic`."""
 
     def sleep(self, seconds: float) -> None: ...
+
+
+class RealClock:
+    def now(self) -> float:
+        return time.monotonic()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
 
 
 class Device(Protocol):

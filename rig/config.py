@@ -1,0 +1,168 @@
+"""`rig.yaml`: which devices make the rig, where the cameras stand, and what a capture records."""
+
+from collections import Counter
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from minimarket.core.camera import look_at
+from minimarket.core.errors import MinimarketError
+from minimarket.core.files import PathLike
+from minimarket.core.settings import Settings, read_settings
+
+SIM = "sim"
+MAX_STEPS = 720
+
+
+def _split_size(given: Any) -> Any:
+    return given.lower().replace("×", "x").split("x") if isinstance(given, str) else given
+
+
+_Pixels = Annotated[int, Field(ge=32, le=4096)]
+Size = Annotated[tuple[_Pixels, _Pixels], BeforeValidator(_split_size)]
+"""Width and height, typed as `1280x720` or `[1280, 720]`."""
+
+
+class Plan(Settings):
+    """At each step of one turn, every camera records at each light level."""
+
+    steps: int = Field(50, ge=1, le=MAX_STEPS)
+    levels: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field((0.3, 0.6, 1.0), min_length=1, max_length=16)
+
+    @field_validator("levels")
+    @classmethod
+    def _rising(cls, levels: tuple[float, ...]) -> tuple[float, ...]:
+        if len(set(levels)) < len(levels):
+            raise ValueError("a level is given twice")
+        return tuple(sorted(levels))
+
+    def degrees(self, step: int) -> float:
+        return 360 * step / self.steps
+
+
+class Placement(Settings):
+    """Roughly where a camera stands, seen from the middle of the table top. `calibrate` measures it exactly."""
+
+    azimuth: float = 0
+    """Degrees anticlockwise, seen from above."""
+    elevation: float = Field(35, ge=0, le=90)
+    """Degrees above the table top."""
+    distance: float = Field(0.65, gt=0.05, le=5)
+    aim: float = Field(0.12, ge=-1, le=1)
+    """The height on the table's axis that the camera faces."""
+
+    @property
+    def pose(self) -> np.ndarray:
+        """4×4, from the camera's frame to the rig's."""
+        around, up = np.radians([self.azimuth, self.elevation])
+        eye = self.distance * np.array([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])
+        return look_at(eye, np.array([0, 0, self.aim]))
+
+
+class CameraConfig(Settings):
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")
+    """Part of each view's file name."""
+    driver: str = "realsense"
+    model: str = "D435"
+    serial: str = Field("", pattern=r"^[A-Za-z0-9_.:-]{0,64}$")
+    placement: Placement = Placement()
+    depth: Size | None = None
+    """Left out, the model's best mode."""
+    color: Size = (1280, 720)
+    fps: int = Field(30, ge=1, le=300)
+    exposure: float = Field(0.0102, gt=0, le=1)
+    """Of the colour picture, in seconds. The default is ten periods of Grbl's dimmer."""
+    gain: float = Field(64, ge=0)
+    white_balance: float = Field(4600, ge=2000, le=10000)
+    """Kelvin."""
+    options: dict[str, Any] = {}
+    """For a driver of your own."""
+
+    @property
+    def depth_size(self) -> tuple[int, int]:
+        return self.depth or ((1280, 720) if "D41" in self.model.upper() else (848, 480))
+
+
+class TableConfig(Settings):
+    driver: str = "grbl"
+    """`grbl`, `hand`, `sim`, or the name of an entry point."""
+    port: str | None = None
+    baud: int = Field(115200, gt=0)
+    pulses_per_degree: float = Field(8.889, gt=0)
+    speed: float = Field(60, gt=0)
+    """Degrees a second."""
+    acceleration: float = Field(180, gt=0)
+    """Degrees a second squared."""
+    reverse: bool = False
+    """True if the motor is wired to turn clockwise."""
+    settle: float = Field(0.2, ge=0, le=60)
+    """Seconds for the item to stop swaying after a move. The orchestrator waits them, not the driver."""
+    radius: float = Field(0.17, ge=0.02, le=1)
+    """Of the platter. Nothing beyond it is kept."""
+    headroom: float = Field(0.40, ge=0.02, le=2)
+    """Nothing higher above the platter is kept."""
+    options: dict[str, Any] = {}
+
+    @property
+    def tolerance(self) -> float:
+        """Degrees by which the table may miss an angle."""
+        return 4.0 if self.driver == "hand" else 0.0
+
+
+class LightConfig(Settings):
+    driver: str = "grbl"
+    """`grbl` (the table's controller), `fixed` (no dimmer), `sim`, or the name of an entry point."""
+    port: str | None = None
+    """Left out, the table's port."""
+    options: dict[str, Any] = {}
+
+
+class RigConfig(Settings):
+    plan: Plan = Plan()
+    cameras: tuple[CameraConfig, ...] = Field(min_length=1, max_length=64)
+    table: TableConfig = TableConfig()
+    light: LightConfig = LightConfig()
+    calibration: str | None = None
+    """The file that `calibrate` writes, from this file's folder. Left out, `rig.yaml` has `rig.calibration.npz`."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        names = [camera.name.lower() for camera in self.cameras]
+        serials = [camera.serial for camera in self.cameras if camera.serial]
+        for kind, values in (("name", names), ("serial", serials)):
+            if twice := [value for value, count in Counter(values).items() if count > 1]:
+                raise ValueError(f'two cameras have the {kind} "{twice[0]}"')
+        if self.light.driver == "fixed" and len(self.plan.levels) > 1:
+            raise ValueError("a fixed light has one level, so the plan needs `levels: [1.0]`")
+        if SIM in self._drivers and not self.simulated:
+            raise ValueError("either every device has `driver: sim`, or none has")
+        return self
+
+    @property
+    def _drivers(self) -> set[str]:
+        return {self.table.driver, self.light.driver, *(camera.driver for camera in self.cameras)}
+
+    @property
+    def simulated(self) -> bool:
+        return self._drivers == {SIM}
+
+    def calibration_path(self, source: Path) -> Path:
+        """Where the calibration of the rig that was read from `source` is kept."""
+        return source.parent / (self.calibration or f"{source.stem}.calibration.npz")
+
+
+def rig_path(rig: PathLike) -> Path:
+    """The file that `--rig` means: itself, or for the word `sim` the paper's rig, simulated."""
+    return Path(str(files("minimarket.configs") / "rigs" / "paper.yaml")) if rig == SIM else Path(rig)
+
+
+def read_rig(rig: PathLike) -> RigConfig:
+    path = rig_path(rig)
+    if not path.is_file():
+        raise MinimarketError(
+            f"{path}: there is no such rig file. Write one with `minimarket init`, or try the simulator with --rig sim."
+        )
+    return read_settings(path, RigConfig)
