@@ -47,9 +47,9 @@ class Rig:
     def open(self) -> None:
         """Open every device, or raise one DeviceFault that lists all that failed."""
         with ThreadPoolExecutor(len(self.cameras)) as pool:
-            opening = [pool.submit(_fault_of_opening, camera) for camera in self.cameras.values()]
+            opening = [pool.submit(fault_of_opening, camera) for camera in self.cameras.values()]
             # These two may share a port.
-            faults = [_fault_of_opening(self.table), _fault_of_opening(self.light)]
+            faults = [fault_of_opening(self.table), fault_of_opening(self.light)]
             faults += [future.result() for future in opening]
         if causes := list(dict.fromkeys(fault for fault in faults if fault)):
             raise DeviceFault(f"{self.source}: " + "\n  and ".join(causes))
@@ -88,8 +88,11 @@ def assemble(config: RigConfig, source: str = "the rig") -> Rig:
 
     from minimarket.rig.drivers import build_camera, build_table_and_light
 
-    cameras = {camera.name: build_camera(camera) for camera in config.cameras}
-    return Rig(config, RealClock(), cameras, *build_table_and_light(config), source=source)
+    try:
+        cameras = {camera.name: build_camera(camera) for camera in config.cameras}
+        return Rig(config, RealClock(), cameras, *build_table_and_light(config), source=source)
+    except MinimarketError as error:
+        raise MinimarketError(f"{source}: {error}") from None
 
 
 @contextmanager
@@ -106,7 +109,7 @@ def exclusive(path: Path, busy: str) -> Iterator[None]:
         lock.release()
 
 
-def _fault_of_opening(device: Device) -> str | None:
+def fault_of_opening(device: Device) -> str | None:
     try:
         device.open()
     except DeviceFault as fault:

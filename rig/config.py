@@ -78,6 +78,9 @@ class CameraConfig(Settings):
     gain: float = Field(64, ge=0)
     white_balance: float = Field(4600, ge=2000, le=10000)
     """Kelvin."""
+    depth_exposure: float = Field(0.0085, gt=0, le=1)
+    """Seconds. Dark items give more depth with a longer one."""
+    projector: bool = True
     options: dict[str, Any] = {}
     """For a driver of your own."""
 
@@ -91,10 +94,11 @@ class TableConfig(Settings):
     """`grbl`, `hand`, `sim`, or the name of an entry point."""
     port: str | None = None
     baud: int = Field(115200, gt=0)
-    pulses_per_degree: float = Field(8.889, gt=0)
-    speed: float = Field(60, gt=0)
+    pulses_per_turn: float = Field(3200, ge=50, le=1_000_000)
+    """The motor's steps a turn, times its microsteps, times the gear ratio."""
+    speed: float = Field(60, ge=0.1, le=720)
     """Degrees a second."""
-    acceleration: float = Field(180, gt=0)
+    acceleration: float = Field(180, ge=0.1, le=10000)
     """Degrees a second squared."""
     reverse: bool = False
     """True if the motor is wired to turn clockwise."""

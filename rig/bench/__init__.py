@@ -1,0 +1,1 @@
+"""Setting a rig up: `init`, `doctor` and `calibrate`."""
