@@ -1,0 +1,160 @@
+"""The layers that the networks share, and the types of their settings."""
+
+from itertools import pairwise
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from minimarket.models import ops
+from minimarket.models.ops import Groups, Points, device
+from minimarket.models.ops.grouping import group_argmax
+from minimarket.models.ops.norm import normalise
+
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Members = Annotated[int, Field(ge=1, le=256)]
+Metres = Annotated[float, Field(ge=0.0001, le=10)]
+FourCounts = tuple[Count, Count, Count, Count]
+FourRadii = tuple[Metres, Metres, Metres, Metres]
+
+LINEAR = 1.0
+"""The slope that makes a leaky ReLU no activation at all."""
+
+
+class Norm(nn.BatchNorm1d):
+    """Batch norm over the last axis, then a ReLU with this slope below zero."""
+
+    weight: Tensor
+    running_mean: Tensor
+    running_var: Tensor
+    momentum: float
+
+    def __init__(self, width: int, slope: float = 0.0, momentum: float = 0.1, eps: float = 1e-5) -> None:
+        super().__init__(width, eps, momentum)
+        self.slope = slope
+
+    def forward(self, values: Tensor, bias: Tensor | None = None, pool: Groups | None = None) -> Tensor:
+        """Add `bias` first. With `pool`, whose members are the rows of `values`, give each group's maximum."""
+        flat = values.flatten(0, -2)
+        learning = self.training and len(flat) > 1  # One row has no variance, so it gets the running one.
+        rows = None
+        if pool is not None and device.has_kernels(flat):
+            # Norm and ReLU are monotonic, so only the winner of each group need go through them.
+            rows, pool = group_argmax(flat, pool, self.weight.sign()), None
+        if learning and device.has_kernels(flat):
+            out = normalise(flat, bias, self, self.slope, rows)
+        else:
+            flat = flat if rows is None else flat.gather(0, rows)
+            flat = flat if bias is None else flat + bias
+            moments = self.running_mean, self.running_var
+            out = self.activate(
+                functional.batch_norm(flat, *moments, self.weight, self.bias, learning, self.momentum, self.eps)
+            )
+        if pool is not None:
+            return ops.group_max(out, pool)
+        return out.view(values.shape) if rows is None and values.dim() > 2 else out
+
+    def activate(self, values: Tensor) -> Tensor:
+        if self.slope == LINEAR:
+            return values
+        return functional.leaky_relu_(values, self.slope) if self.slope else values.relu_()
+
+
+class Dense(nn.Module):
+    """A linear map, batch norm and ReLU."""
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = True, **norm: float) -> None:
+        super().__init__()
+        self.linear, self.norm = nn.Linear(inputs, outputs, bias), Norm(outputs, **norm)
+
+    def forward(self, features: Tensor, pool: Groups | None = None) -> Tensor:
+        if self.training or pool is not None:
+            return self.finish(self.map(features), pool)
+        norm = self.norm
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        mean = norm.running_mean if self.linear.bias is None else norm.running_mean - self.linear.bias
+        folded = self.linear.weight * scale[:, None], norm.bias - mean * scale
+        return norm.activate(functional.linear(features, *folded))
+
+    def map(self, features: Tensor, first: int = 0) -> Tensor:
+        """The linear map's share for the input channels from `first` on.
+
+        It commutes with gathering and interpolation, so a network applies it where there are fewest rows, sums
+        the shares, and calls `finish`.
+        """
+        weight, width = self.linear.weight, features.shape[-1]
+        return functional.linear(features, weight if width == weight.shape[1] else weight[:, first : first + width])
+
+    def finish(self, mapped: Tensor, pool: Groups | None = None) -> Tensor:
+        return self.norm(mapped, self.linear.bias, pool)
+
+
+class MLP(nn.Module):
+    """`Dense` layers through these widths, ending in each group's maximum if `pool` is given."""
+
+    def __init__(self, *widths: int, bias: bool = True, **norm: float) -> None:
+        super().__init__()
+        self.first = Dense(widths[0], widths[1], bias, **norm)
+        self.rest = nn.ModuleList(Dense(inputs, outputs, bias, **norm) for inputs, outputs in pairwise(widths[1:]))
+
+    def forward(self, features: Tensor, pool: Groups | None = None) -> Tensor:
+        return self.finish(self.first.map(features), pool)
+
+    def finish(self, mapped: Tensor, pool: Groups | None = None) -> Tensor:
+        """Go on from the sum of the first layer's `map`s."""
+        features = self.first.finish(mapped, None if self.rest else pool)
+        for layer in self.rest:
+            features = layer(features, pool if layer is self.rest[-1] else None)
+        return features
+
+
+class Abstraction(MLP):
+    """An MLP on each member's [offset, features], then the maximum of its group."""
+
+    def __init__(self, inputs: int, *widths: int, bias: bool = True) -> None:
+        super().__init__(3 + inputs, *widths, bias=bias)
+
+    def forward(self, features: Tensor, offsets: Tensor, groups: Groups) -> Tensor:  # type: ignore[override]
+        if features.shape[1] < 16:
+            return super().forward(torch.cat([offsets, ops.gather(features, groups.members)], dim=1), groups)
+        mapped = ops.gather(self.first.map(features, first=3), groups.members)
+        return self.finish(torch.addmm(mapped, offsets, self.first.linear.weight[:, :3].T), groups)
+
+
+class Propagation(MLP):
+    """Interpolate coarse features at the fine points, join the fine level's own, and run an MLP."""
+
+    def forward(self, features: Tensor, coarse: Points, fine: Points, skip: Tensor | None) -> Tensor:  # type: ignore[override]
+        mapped = ops.interpolate(self.first.map(features), coarse, fine)
+        return self.finish(mapped if skip is None else mapped + self.first.map(skip, first=features.shape[1]))
+
+
+class HalfDropout(nn.Module):
+    """Dropout of 0.5, which needs one random bit for each value where torch's draws a whole number."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not self.training:
+            return features
+        words = torch.empty(-(-features.numel() // 8), dtype=torch.int64, device=features.device).random_()
+        return features * (words.view(torch.uint8)[: features.numel()] & 2).view(features.shape).to(features.dtype)
+
+
+def plain_head(classes: int) -> nn.Module:
+    return nn.Sequential(Dense(128, 128), HalfDropout(), nn.Linear(128, classes))
+
+
+def draw_seed(module: nn.Module) -> int:
+    """A fresh seed from torch's generator in training, and always the same one in evaluation."""
+    return int(torch.randint(1 << 31, ())) if module.training else 0
+
+
+def points_to_score(module: nn.Module, points: Points, count: int | None) -> tuple[Points, Tensor | None]:
+    """In training, a random `count` points of each sample and their rows; otherwise all the points.
+
+    Where a network's last layers see each point alone, a random share of the points estimates the same loss.
+    """
+    if count is None or not module.training:
+        return points, None
+    return points.select([order[:count] for order in ops.shuffled(points, draw_seed(module))])

@@ -1,0 +1,64 @@
+"""The same searches in plain torch, for any device. Distances are taken a tile at a time, never N×N."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+TILE = {"cpu": 1 << 21}
+"""Distances in a tile. The CPU's tile fits its cache; any other device gets `LARGE_TILE`."""
+LARGE_TILE = 1 << 26
+
+
+def farthest(samples: tuple[Tensor, ...], counts: list[int]) -> list[Tensor]:
+    """All samples advance together, since each step costs a GPU little more than its launch."""
+    xyz = pad_sequence(list(samples), batch_first=True)
+    gaps = pad_sequence([sample.new_full((len(sample),), torch.inf) for sample in samples], True, -1)
+    picks = [xyz.new_zeros((len(xyz), 1), dtype=torch.int64)]
+    for _ in range(max(counts) - 1):
+        last = xyz.take_along_dim(picks[-1][:, :, None], dim=1)
+        gaps = torch.minimum(gaps, (xyz - last).square_().sum(dim=2)).scatter_(1, picks[-1], -1)
+        picks.append(gaps.argmax(dim=1, keepdim=True))
+    return [own[:count] for own, count in zip(torch.cat(picks, dim=1), counts, strict=True)]
+
+
+def nearest(among: Tensor, queries: Tensor, k: int) -> Tensor:
+    found = min(k, len(among))
+    out = queries.new_empty((len(queries), found), dtype=torch.int64)
+    for rows, gaps in _gaps(among, queries) if among.shape[1] <= 3 else _ranking(among, queries):
+        out[rows] = gaps.topk(found, largest=False).indices
+    return out[:, torch.arange(k, device=out.device) % found]
+
+
+def ball(among: Tensor, ranks: Tensor, reach: float, queries: Tensor, k: int) -> Tensor:
+    found = min(k, len(among))
+    out = queries.new_full((len(queries), k), -1, dtype=torch.int64)
+    for rows, gaps in _gaps(among, queries):
+        lowest = torch.where(gaps <= reach, ranks, torch.inf).topk(found, largest=False)
+        out[rows, :found] = lowest.indices.masked_fill_(lowest.values.isinf(), -1)
+    return out
+
+
+def _tiles(among: Tensor, queries: Tensor) -> list[slice]:
+    step = max(32, TILE.get(among.device.type, LARGE_TILE) // len(among))
+    return [slice(start, start + step) for start in range(0, len(queries), step)]
+
+
+def _gaps(among: Tensor, queries: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """Squared distances from differences, which stay exact far from the origin."""
+    axes = among.T.contiguous()
+    for rows in _tiles(among, queries):
+        gaps = (queries[rows, :1] - axes[0]).square_()
+        for axis in range(1, len(axes)):
+            gaps += (queries[rows, axis, None] - axes[axis]).square_()
+        yield rows, gaps
+
+
+def _ranking(among: Tensor, queries: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """|b|² − 2ab orders wide features as their distance does, with one product. Centring keeps it accurate."""
+    middle = among.mean(dim=0)
+    among, queries = among - middle, queries - middle
+    lengths = among.square().sum(dim=1)
+    for rows in _tiles(among, queries):
+        yield rows, torch.addmm(lengths, queries[rows], among.T, alpha=-2)

@@ -1,0 +1,193 @@
+"""The CPU's searches within one sample, on a balanced k-d tree. Node i has the children 2i and 2i+1."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+LEAF = 24
+_FAR = np.float32(np.inf)
+_kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+
+class Tree(NamedTuple):
+    xyz: np.ndarray
+    """3×N, in the order of the leaves."""
+    rows: np.ndarray
+    """The row of the sample that each of those points came from."""
+    boxes: np.ndarray
+    """The low and high corner of each node. The second half of the nodes are leaves."""
+    spans: np.ndarray
+    """Where the points of each node start and stop."""
+
+
+def build(xyz: np.ndarray) -> Tree:
+    nodes = 2 << ((len(xyz) - 1) // LEAF).bit_length()
+    tree = Tree(xyz.T.copy(), np.arange(len(xyz)), np.empty((nodes, 6), np.float32), np.empty((nodes, 2), np.int64))
+    _divide(*tree, np.empty(len(xyz), np.float32))
+    tree.xyz[:] = xyz.take(tree.rows, axis=0).T
+    return tree
+
+
+@_kernel
+def _divide(xyz: np.ndarray, rows: np.ndarray, boxes: np.ndarray, spans: np.ndarray, keys: np.ndarray) -> None:
+    spans[1, 0], spans[1, 1] = 0, len(rows)
+    for node in range(1, len(boxes)):
+        start, stop = spans[node, 0], spans[node, 1]
+        widest = 0
+        for axis in range(3):
+            low, high = _FAR, -_FAR
+            for i in range(start, stop):
+                low, high = min(low, xyz[axis, rows[i]]), max(high, xyz[axis, rows[i]])
+            boxes[node, axis], boxes[node, axis + 3] = low, high
+            if high - low > boxes[node, widest + 3] - boxes[node, widest]:
+                widest = axis
+        if 2 * node < len(boxes):
+            middle = (start + stop) // 2
+            for i in range(start, stop):
+                keys[i] = xyz[widest, rows[i]]
+            _partition(keys, rows, start, stop, middle)
+            spans[2 * node, 0], spans[2 * node, 1] = start, middle
+            spans[2 * node + 1, 0], spans[2 * node + 1, 1] = middle, stop
+
+
+@njit("void(float32[::1], int64[::1], int64, int64, int64)", cache=True, nogil=True)
+def _partition(keys: np.ndarray, rows: np.ndarray, start: int, stop: int, middle: int) -> None:
+    """Move the smallest keys between `start` and `stop`, with their rows, ahead of `middle`."""
+    while stop - start > 1:
+        a, b, c = keys[start], keys[(start + stop) // 2], keys[stop - 1]
+        pivot = max(min(a, b), min(max(a, b), c))
+        edge = start
+        for ties in range(2):  # Equal keys are split off only when nothing is smaller, so duplicates stay linear.
+            for i in range(start, stop):
+                key, row = keys[i], rows[i]
+                keys[i], rows[i] = keys[edge], rows[edge]
+                keys[edge], rows[edge] = key, row
+                edge += (not key > pivot) if ties else key < pivot
+            if edge > start:
+                break
+        if edge == middle or (ties and edge > middle):
+            return
+        start, stop = (edge, stop) if edge < middle else (start, edge)
+
+
+@njit(cache=True, inline="always")
+def _to_box(boxes: np.ndarray, node: int, x: float, y: float, z: float) -> float:
+    dx = min(max(x, boxes[node, 0]), boxes[node, 3]) - x
+    dy = min(max(y, boxes[node, 1]), boxes[node, 4]) - y
+    dz = min(max(z, boxes[node, 2]), boxes[node, 5]) - z
+    return dx * dx + dy * dy + dz * dz
+
+
+@njit(cache=True, inline="always")
+def _to_point(xyz: np.ndarray, i: int, x: float, y: float, z: float) -> float:
+    at = np.uint64(i)  # Unsigned, so that numba adds no test for a negative index.
+    dx, dy, dz = xyz[0, at] - x, xyz[1, at] - y, xyz[2, at] - z
+    return dx * dx + dy * dy + dz * dz
+
+
+@_kernel
+def farthest(xyz: np.ndarray, rows: np.ndarray, boxes: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
+    """Each node remembers its farthest point, so a pick visits only the nodes that it can bring closer."""
+    gaps, reach = np.empty(len(rows), np.float32), np.empty(len(boxes), np.float32)
+    best, visited = np.empty(len(boxes), np.int64), np.empty(len(boxes), np.int64)
+    gaps[:], reach[:] = _FAR, _FAR
+    pick = 0
+    while rows[pick] != 0:
+        pick += 1
+    for step in range(len(out)):
+        out[step], gaps[pick] = rows[pick], -1
+        x, y, z = xyz[0, pick], xyz[1, pick], xyz[2, pick]
+        visited[0], done, count = 1, 0, 1
+        while done < count:
+            node = visited[done]
+            done += 1
+            if 2 * node < len(boxes):
+                for child in range(2 * node, 2 * node + 2):
+                    if not _to_box(boxes, child, x, y, z) > reach[child]:
+                        visited[count] = child
+                        count += 1
+        for done in range(count - 1, -1, -1):
+            node = visited[done]
+            if 2 * node < len(boxes):
+                top, other = best[2 * node], best[2 * node + 1]
+                if gaps[other] > gaps[top] or (gaps[other] == gaps[top] and rows[other] < rows[top]):
+                    top = other
+            else:
+                top, widest = spans[node, 0], -_FAR
+                for i in range(spans[node, 0], spans[node, 1]):
+                    gap = gaps[i] = min(gaps[i], _to_point(xyz, i, x, y, z))
+                    if gap > widest or (gap == widest and rows[i] < rows[top]):
+                        top, widest = i, gap
+            best[node], reach[node] = top, gaps[top]
+        pick = best[1]
+
+
+@_kernel
+def nearest(
+    xyz: np.ndarray, rows: np.ndarray, boxes: np.ndarray, spans: np.ndarray, queries: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill `out`, which holds valid rows already, with the nearest rows of each query, nearest first."""
+    k = min(out.shape[1], len(rows))
+    gaps, stack = np.empty(k, np.float32), np.empty(64, np.int64)
+    for query in range(len(queries)):
+        x, y, z = queries[query, 0], queries[query, 1], queries[query, 2]
+        gaps[:] = _FAR
+        stack[0], depth, worst = 1, 1, _FAR
+        while depth:
+            depth -= 1
+            node = stack[depth]
+            gap = _to_box(boxes, node, x, y, z)
+            while gap < worst and 2 * node < len(boxes):
+                left, right = _to_box(boxes, 2 * node, x, y, z), _to_box(boxes, 2 * node + 1, x, y, z)
+                node, gap = 2 * node + (right < left), min(left, right)
+                stack[depth] = node ^ 1
+                depth += max(left, right) < worst
+            if gap < worst:
+                for i in range(spans[node, 0], spans[node, 1]):
+                    gap = _to_point(xyz, i, x, y, z)
+                    if gap < worst:
+                        place = k - 1
+                        while place and gaps[place - 1] > gap:
+                            gaps[place], out[query, place] = gaps[place - 1], out[query, place - 1]
+                            place -= 1
+                        gaps[place], out[query, place] = gap, rows[i]
+                        worst = gaps[k - 1]
+        for place in range(k, out.shape[1]):
+            out[query, place] = out[query, place - k]
+
+
+@_kernel
+def ball(
+    xyz: np.ndarray,
+    rows: np.ndarray,
+    boxes: np.ndarray,
+    spans: np.ndarray,
+    ranks: np.ndarray,
+    reach: float,
+    queries: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Put in `out` the rows of lowest rank among those whose squared distance to each query is within `reach`."""
+    keys, inside, stack = np.empty(len(rows), np.float32), np.empty(len(rows), np.int64), np.empty(64, np.int64)
+    for query in range(len(queries)):
+        x, y, z = queries[query, 0], queries[query, 1], queries[query, 2]
+        stack[0], depth, count = 1, 1, 0
+        while depth:
+            depth -= 1
+            node = stack[depth]
+            if _to_box(boxes, node, x, y, z) > reach:
+                continue
+            if 2 * node < len(boxes):
+                stack[depth], stack[depth + 1] = 2 * node, 2 * node + 1
+                depth += 2
+            else:
+                for i in range(spans[node, 0], spans[node, 1]):
+                    inside[count] = rows[i]
+                    count += _to_point(xyz, i, x, y, z) <= reach
+        if count > out.shape[1]:
+            for i in range(count):
+                keys[i] = ranks[inside[i]]
+            _partition(keys, inside, 0, count, out.shape[1])
+        for i in range(min(count, out.shape[1])):
+            out[query, i] = inside[i]
