@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from statistics import fmean
 
 import msgspec
@@ -9,7 +10,7 @@ import numpy as np
 
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike
-from minimarket.core.scene import read_scene
+from minimarket.core.scene import Scene, read_scene
 from minimarket.pipeline.finder import Finder, as_finder
 from minimarket.pipeline.result import Result
 from minimarket.pipeline.segment import scene_paths
@@ -65,17 +66,21 @@ def evaluate(
     paths, finder = scene_paths(scenes), as_finder(run)
     scores = []
     for done, path in enumerate(paths, 1):
-        scene = read_scene(path)
-        if scene.labels is None:
-            raise MinimarketError(
-                f"{path}: has no labels. Give a scene folder with label.png and, in scene.json, `items`; "
-                "or use `minimarket segment` to look at the result."
-            )
-        if scene.labels.any() and not scene.items:
-            raise MinimarketError(f"{path}: scene.json has no `items`. Add each value of label.png with its code.")
-        scores.append(score_result(finder.label(scene), finder.names))
+        scores.append(score_result(finder.label(read_labelled(path)), finder.names))
         progress("Evaluating", done, len(paths))
     return summarise(scores)
+
+
+def read_labelled(path: Path) -> Scene:
+    scene = read_scene(path)
+    if scene.labels is None:
+        raise MinimarketError(
+            f"{path}: has no labels. Give a scene folder with label.png and, in scene.json, `items`; "
+            "or use `minimarket segment` to look at the result."
+        )
+    if scene.labels.any() and not scene.items:
+        raise MinimarketError(f"{path}: scene.json has no `items`. Add each value of label.png with its code.")
+    return scene
 
 
 def score_result(result: Result, known: Iterable[str]) -> SceneScore:

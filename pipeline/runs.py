@@ -137,7 +137,8 @@ def _begin(folder: Path, wanted: RunRecord, overwrite: bool, extend: bool) -> Ru
             )
         run.metrics = before.metrics
         run.record.finished = before.record == msgspec.structs.replace(run.record, finished=True)
-    write_json(folder / RECORD, run.record)
+    if not run.record.finished:
+        write_json(folder / RECORD, run.record)
     return run
 
 

@@ -26,7 +26,7 @@ def train(
     model: Annotated[str | None, typer.Option(help="One of `minimarket models`.")] = None,
     target: Annotated[str | None, typer.Option(help="The code or name of the item that a point network finds.")] = None,
     epochs: Annotated[int | None, typer.Option(help="Train this many epochs, in place of the recipe's.")] = None,
-    minutes: Annotated[float | None, typer.Option(help="Finish within this much training time.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="Stop after this much training, earlier runs included.")] = None,
     recipe: Annotated[Path | None, typer.Option(help="A YAML file of settings that replace the model's own.")] = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
@@ -87,6 +87,37 @@ def evaluate(run: RunFolder, scenes: Scenes, json: Json = False) -> None:
         print_json(evaluation)
     else:
         _print_evaluation(evaluation)
+
+
+@app.command(epilog=example("run spread.yaml"))
+def run(
+    recipe: Annotated[Path, typer.Argument(help="A YAML file with `dataset`, `target`, `out` and any other settings.")],
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Chunk, compose, train and evaluate from one file. Run again, it skips what is done."""
+    from minimarket.pipeline.job import run_job
+
+    with progress_bars() as progress:
+        done = run_job(recipe, overwrite=overwrite, progress=progress)
+    if json:
+        print_json({"run": done.run.folder, "scores": done.run.metrics.scores, "evaluation": done.evaluation})
+        return
+    _print_run(done.run)
+    if done.evaluation:
+        _print_evaluation(done.evaluation)
+
+
+@app.command(epilog=example("models --json"))
+def models(json: Json = False) -> None:
+    """List the networks that `train` takes."""
+    from minimarket.pipeline.train import list_models
+
+    if json:
+        print_json(list_models())
+    else:
+        for model in list_models():
+            print(f"{model['name']:12}{model['parameters']:12,} parameters")
 
 
 def _print_run(run: "Run") -> None:

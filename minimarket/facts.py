@@ -1,0 +1,117 @@
+"""What a cloud, scene, item, dataset, HDF5 file or run holds. Each kind imports only what it needs, to be quick."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minimarket.core.cloud import Cloud
+from minimarket.core.errors import MinimarketError
+from minimarket.core.files import PathLike, visible
+from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud
+
+if TYPE_CHECKING:
+    from minimarket.core.dataset import Item
+
+Facts = dict[str, Any]
+
+
+def info(path: PathLike) -> Facts:
+    """The facts, with `kind` saying what `path` is."""
+    path = Path(path)
+    if path.is_file():
+        is_cloud = path.suffix.lower() in CLOUD_SUFFIXES
+        return {"kind": "cloud"} | _cloud(read_cloud(path)) if is_cloud else _hdf5(path)
+    if not path.is_dir():
+        raise MinimarketError(f"{path}: does not exist. Give a cloud, a scene, an item, a dataset, HDF5 or a run.")
+    if (path / "run.json").is_file():
+        return _run(path)
+    if (path / "scene.json").is_file():
+        return _scene(path)
+    return _folder(path)
+
+
+def _cloud(cloud: Cloud) -> Facts:
+    real = cloud.select(cloud.finite())
+
+    def mean(values: np.ndarray | None) -> list[float] | None:
+        return None if values is None or not len(values) else [float(part.mean(dtype=np.float64)) for part in values.T]
+
+    facts = {
+        "points": len(real),
+        "centroid": mean(real.points),
+        "mean_color": mean(real.colors),
+        "extent": [float(part.max()) - float(part.min()) for part in real.points.T] if len(real) else None,
+        "holes": len(cloud) - len(real),
+        "grid": cloud.grid,
+    }
+    if real.labels is not None:
+        labels, counts = np.unique(real.labels, return_counts=True)
+        facts["labels"] = dict(zip(map(str, labels), counts.tolist(), strict=True))
+    return facts
+
+
+def _scene(folder: Path) -> Facts:
+    from minimarket.core.scene import read_scene
+
+    scene = read_scene(folder)
+    return {"kind": "scene"} | _cloud(scene.cloud) | {"labelled": scene.labels is not None, "items": scene.items}
+
+
+def _run(folder: Path) -> Facts:
+    import msgspec
+
+    from minimarket.pipeline.runs import open_run
+
+    run = open_run(folder)
+    steps = int(run.metrics.history[-1].get("step") or 0) if run.metrics.history else 0
+    return {"kind": "run"} | msgspec.to_builtins(run.record) | {"steps": steps, "scores": run.metrics.scores}
+
+
+def _folder(folder: Path) -> Facts:
+    from minimarket.core.dataset import is_item, open_dataset
+    from minimarket.pipeline.hdf5 import is_hdf5
+
+    entries = visible(folder)
+    if not any(map(is_item, [folder, *entries])) and (files := list(filter(is_hdf5, entries))):
+        return {"kind": "chunk folder", "files": [{"file": file.name} | _hdf5(file) for file in files]}
+    items = open_dataset(folder)
+    if items[0].folder == folder:
+        return {"kind": "item"} | _item(items[0], count_points=True)
+    views = sum(len(item.views) for item in items)
+    return {"kind": "dataset", "views": views, "items": [_item(item, count_points=False) for item in items]}
+
+
+def _item(item: "Item", count_points: bool) -> Facts:
+    record, views = item.record, item.views
+    facts: Facts = {"code": record.code, "name": item.name, "views": len(views)}
+    for plural, key in (("cameras", "camera"), ("steps", "step"), ("levels", "level")):
+        facts[plural] = len({getattr(view, key) for view in views} - {None}) or None
+    known = count_points or all(view.points is not None for view in views)
+    sizes = (len(item.read(view)) if view.points is None else view.points for view in views)
+    facts["points"] = sum(sizes) if known else None
+    flagged = sum(bool(view.flags) for view in views)
+    return facts | {"flagged": flagged, "simulated": record.simulated, "complete": record.complete}
+
+
+def _hdf5(path: Path) -> Facts:
+    from minimarket.pipeline import hdf5
+    from minimarket.pipeline.sources import identify
+
+    if not hdf5.is_hdf5(path):
+        raise MinimarketError(f"{path}: is not a .pcd, .ply or HDF5 file. Give one of those, or a folder.")
+    with hdf5.open_hdf5(path) as file:
+        kind, keys = ("samples", hdf5.SAMPLE_KEYS) if "seg_points" in file else ("chunks", hdf5.CHUNK_KEYS)
+        count, points, _ = hdf5.arrays(file, keys, "Give a file made by `minimarket chunk` or `compose`.")[0].shape
+        facts: Facts = {"kind": kind, kind: count, "points": points}
+        if kind == "chunks":
+            facts["item"], facts["name"] = identify(path)
+        for name in ("item", "target", "name", "aliens", "negatives", "voxel", "grouping", "simulated"):
+            if name in file.attrs:
+                facts[name] = np.asarray(file.attrs[name]).tolist()
+        for name, key in (("views", "view"), ("groups", "group")):
+            if key in file:
+                facts[name] = len(np.unique(file[key]))
+        if "validation" in file:
+            facts["validation"] = int(file["validation"][:].sum())
+        return facts

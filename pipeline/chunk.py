@@ -1,0 +1,180 @@
+"""Cut each view into chunks of P points along z, and write an HDF5 file for each item."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import msgspec
+import numpy as np
+
+from minimarket.core.camera import moved
+from minimarket.core.cloud import Cloud
+from minimarket.core.dataset import Item, View, finished_items
+from minimarket.core.errors import MinimarketError, Progress, silent
+from minimarket.core.files import FORMAT, PathLike, checksum, whole
+from minimarket.pipeline.density import thinned
+from minimarket.pipeline.groups import BY_GEOMETRY, BY_STEP, group_alike, outline
+from minimarket.pipeline.hdf5 import CHUNK_KEYS, describe, made_from
+from minimarket.pipeline.parallel import in_order
+
+MAX_CHUNK_POINTS = 1_000_000
+_VIEWS_AT_ONCE = 8
+_STORED_TOGETHER = 32_768
+
+
+@dataclass(frozen=True)
+class Chunked:
+    item: str
+    file: Path
+    chunks: int
+    rebuilt: bool
+    """False if the file was already up to date."""
+
+
+@dataclass(frozen=True)
+class _Cut:
+    points: int
+    samples: int | None
+    voxel: float | None
+    seed: int | None
+
+
+def chunk(
+    dataset: PathLike,
+    out: PathLike,
+    *,
+    points: int,
+    samples: int | None = None,
+    voxel: float | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> list[Chunked]:
+    """Write `out/<code>.h5` for each item whose views or settings have changed.
+
+    `samples` keeps that many chunks of an item, drawn evenly across its views. `voxel` first thins each view to a
+    point for each cube of that side, so that a chunk covers more of the item.
+    """
+    if not 0 < points <= MAX_CHUNK_POINTS:
+        raise MinimarketError(f"--points is {points:,}. Give a number from 1 to {MAX_CHUNK_POINTS:,}.")
+    if samples is not None and samples < 1:
+        raise MinimarketError(f"--samples is {samples}. Give at least 1, or leave it out to keep every chunk.")
+    if voxel is not None and not 1e-5 <= voxel <= 0.1:
+        raise MinimarketError(f"--voxel is {voxel:g}. Give metres, from 0.00001 to 0.1: 0.003 for 3 mm.")
+    cut = _Cut(points, samples, voxel, seed if samples else None)
+    items = finished_items(dataset)
+    files = [Path(out) / f"{item.key}.h5" for item in items]
+    before = [made_from(file, "point_clouds", overwrite) for file in files]
+    results, done, total = [], 0, sum(len(item.views) for item in items)
+    for item, file, (source, count) in zip(items, files, before, strict=True):
+        if rebuilt := source != (now := _source(item, cut)):
+            with whole(file) as partial, h5py.File(partial, "w", rdcc_nbytes=0) as hdf5:
+                count = _write(hdf5, item, cut, workers, progress, done, total)
+                describe(hdf5, source=now)
+        done += len(item.views)
+        progress("Chunking", done, total)
+        results.append(Chunked(item.key, file, count, rebuilt))
+    return results
+
+
+def sorted_view(item: Item, view: View, voxel: float | None) -> Cloud:
+    """A view in the table's frame, if its pose is known, with its points in order of z."""
+    cloud = item.read(view)
+    if not len(cloud):
+        return Cloud(cloud.points, np.empty((0, 3), np.uint8))
+    if cloud.colors is None:
+        raise MinimarketError(f"{item.folder / view.file}: has no colours. Export it with an rgb field.")
+    if view.pose is not None:
+        cloud = Cloud(moved(cloud.points, np.array(view.pose)), cloud.colors)
+    if voxel:
+        cloud, _ = thinned(cloud, voxel)
+    # Sorting (z, index) words is stable, and several times as fast as argsort.
+    bits = cloud.points[:, 2].view(np.int32)
+    words = np.empty((len(cloud), 2), "<i4")
+    words[:, 0], words[:, 1] = np.arange(len(cloud)), bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    words.view("<i8").ravel().sort()
+    return cloud.select(words[:, 0])
+
+
+def has_steps(item: Item) -> bool:
+    return all(view.step is not None for view in item.views)
+
+
+def _source(item: Item, cut: _Cut) -> str:
+    wanted = {view.file for view in item.views}
+    folders = {item.folder / Path(file).parent if "/" in file else item.folder for file in wanted}
+    names = {file.rpartition("/")[2] for file in wanted}
+    entries = [entry for folder in folders if folder.is_dir() for entry in os.scandir(folder) if entry.name in names]
+    states = sorted((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in entries)
+    return checksum(msgspec.json.encode([cut, item.name, item.record.simulated, item.views, states]))
+
+
+def _write(
+    hdf5: h5py.File, item: Item, cut: _Cut, workers: int | None, progress: Progress, done: int, total: int
+) -> int:
+    size, by_step = cut.points, has_steps(item)
+    kept = _draw(item, cut)
+    outlines = np.zeros((len(item.views), 9))
+
+    def cut_views(first: int) -> tuple[np.ndarray, np.ndarray]:
+        clouds = {}
+        for index in range(first, min(first + _VIEWS_AT_ONCE, len(item.views))):
+            if kept is None or len(kept[index]):
+                clouds[index] = cloud = sorted_view(item, item.views[index], cut.voxel)
+                if not by_step:
+                    outlines[index] = outline(cloud.points)
+                if kept is not None:
+                    clouds[index] = cloud.select(np.isin(np.arange(len(cloud)) // size, kept[index]))
+        counts = [-(-len(cloud) // size) for cloud in clouds.values()]
+        rows, start = np.empty((2, sum(counts) * size, 3), np.float32), 0
+        for cloud, count in zip(clouds.values(), counts, strict=True):
+            assert cloud.colors is not None
+            end = start + len(cloud)
+            rows[0, start:end] = cloud.points
+            np.divide(cloud.colors, np.float32(255), out=rows[1, start:end])
+            start += count * size
+            rows[:, end:start] = 0
+        return rows.reshape(2, -1, size, 3), np.repeat(np.array(list(clouds), np.int32), counts)
+
+    layout = {"maxshape": (None, size, 3), "chunks": (max(1, _STORED_TOGETHER // size), size, 3), "fill_time": "never"}
+    arrays = [hdf5.create_dataset(key, (0, size, 3), "f4", **layout) for key in CHUNK_KEYS]
+    starts, views, count = range(0, len(item.views), _VIEWS_AT_ONCE), [], 0
+    for first, (chunks, origins) in zip(starts, in_order(cut_views, starts, workers), strict=True):
+        for array, values in zip(arrays, chunks, strict=True):
+            array.resize(count + len(values), axis=0)
+            array[count:] = values
+        count += len(origins)
+        views.append(origins)
+        progress("Chunking", done + first, total)
+    if not count:
+        raise MinimarketError(f"{item.folder}: its views have no points. Capture it again, or move it away.")
+
+    used, hdf5["view"] = np.unique(view := np.concatenate(views)), view
+    groups = np.array([item.views[index].step for index in used]) if by_step else group_alike(outlines[used])
+    hdf5["group"] = groups[used.searchsorted(view)].astype(np.int32)
+    hdf5["view_files"] = np.array([os.fsencode(each.file) for each in item.views])
+    grouping = BY_STEP if by_step else BY_GEOMETRY
+    describe(hdf5, format=FORMAT, item=item.key, name=item.name, grouping=grouping, voxel=cut.voxel)
+    describe(hdf5, simulated=item.record.simulated)
+    return count
+
+
+def _draw(item: Item, cut: _Cut) -> list[np.ndarray] | None:
+    """Which chunks of each view to keep. No view gives two more than another that has some left."""
+    if cut.samples is None:
+        return None
+    sizes = [
+        len(sorted_view(item, view, cut.voxel)) if cut.voxel or view.points is None else view.points
+        for view in item.views
+    ]
+    counts = -(-np.array(sizes, np.int64) // cut.points)
+    if counts.sum() <= cut.samples:
+        return None
+    rng, quotas = np.random.default_rng(cut.seed), np.zeros_like(counts)
+    while (left := cut.samples - quotas.sum()) >= len(spare := np.flatnonzero(quotas < counts)):
+        quotas[spare] += 1
+    if left:  # A fixed stride could fall on one camera every time.
+        quotas[[rng.choice(stretch) for stretch in np.array_split(spare, left)]] += 1
+    return [rng.choice(count, quota, replace=False) for count, quota in zip(counts, quotas, strict=True)]

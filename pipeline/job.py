@@ -1,0 +1,106 @@
+"""Chunk, compose, train and evaluate from one YAML file, skipping what is already done."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+
+from minimarket.core.dataset import choose_item, finished_items
+from minimarket.core.errors import MinimarketError, Progress, silent
+from minimarket.core.files import PathLike, read_json, visible, write_json
+from minimarket.core.scene import scene_name
+from minimarket.core.settings import Settings, read_settings
+from minimarket.pipeline.chunk import chunk
+from minimarket.pipeline.compose import compose
+from minimarket.pipeline.evaluate import Evaluation, evaluate, read_labelled
+from minimarket.pipeline.points.recipe import Aliens, ChunkPoints, Percent, Voxel, read_recipe
+from minimarket.pipeline.runs import METRICS, Run
+from minimarket.pipeline.segment import scene_paths
+from minimarket.pipeline.train import train
+
+
+class _Chunking(Settings):
+    points: ChunkPoints = 2048
+    samples: PositiveInt | None = None
+    voxel: Voxel | None = None
+
+
+class _Composing(Settings):
+    samples: PositiveInt
+    aliens: Aliens = 9
+    negatives: Percent = 0
+
+
+class _Training(Settings):
+    model: str = "pointnet2"
+    epochs: PositiveInt | None = None
+    minutes: PositiveFloat | None = None
+    recipe: dict[str, Any] | None = None
+
+
+class Job(Settings):
+    """Paths are relative to the file."""
+
+    dataset: Path
+    out: Path
+    target: str | None = None
+    seed: NonNegativeInt = 0
+    chunk: _Chunking | None = None
+    compose: _Composing | None = None
+    train: _Training = _Training()
+    scenes: list[Path] | None = None
+
+    @field_validator("scenes", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: Run
+    evaluation: Evaluation | None
+
+
+def run_job(path: PathLike, *, overwrite: bool = False, progress: Progress = silent) -> Outcome:
+    """Do the stages in a YAML file. `overwrite` trains afresh where the file no longer matches its run."""
+    path = Path(path)
+    job = read_settings(path, Job)
+    data, out = (path.parent / place.expanduser() for place in (job.dataset, job.out))
+
+    # Nobody is watching, so whatever could stop a later stage is checked first.
+    scenes = scene_paths(path.parent / scene.expanduser() for scene in job.scenes or [])
+    for scene in scenes:
+        read_labelled(scene)
+    target = job.target
+    if job.chunk or job.compose:
+        read_recipe(job.train.model, job.train.recipe, job.train.epochs, f"{path}: train.recipe")
+        target = choose_item(_needed(target, path), {item.key: item.name for item in finished_items(data)}, data)
+        cut = job.chunk or _Chunking()
+        chunk(data, out / "chunks", **cut.model_dump(), seed=job.seed, progress=progress)
+        data = out / "chunks"
+        if job.compose:
+            settings = job.compose.model_dump()
+            data = compose(
+                data, out / "samples.h5", target=target, **settings, seed=job.seed, refresh=True, progress=progress
+            ).file
+    settings = job.train.model_dump()
+    run = train(data, out / "run", target=target, **settings, seed=job.seed, overwrite=overwrite, progress=progress)
+    return Outcome(run, _evaluate(run, scenes, out / "evaluation.json", progress) if scenes else None)
+
+
+def _needed(target: str | None, path: Path) -> str:
+    if target is None:
+        raise MinimarketError(f"{path}: has no `target`. Add the code or name of the item to find.")
+    return target
+
+
+def _evaluate(run: Run, scenes: list[Path], path: Path, progress: Progress) -> Evaluation:
+    inputs = [run.folder / METRICS, *scenes, *(file for scene in scenes for file in visible(scene))]
+    if path.is_file() and all(file.stat().st_mtime_ns < path.stat().st_mtime_ns for file in inputs):
+        before = read_json(path, Evaluation)
+        if [score.scene for score in before.scenes] == [scene_name(scene) for scene in scenes]:
+            return before
+    write_json(path, evaluation := evaluate(run.folder, scenes, progress=progress))
+    return evaluation

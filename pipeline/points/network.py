@@ -1,0 +1,84 @@
+"""Feeding a point network, scoring its answers, and keeping its tensors on disk."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from minimarket.core.errors import MinimarketError
+from minimarket.core.files import FORMAT, check_format, write_bytes
+from minimarket.models.batch import Batch
+from minimarket.pipeline.points.samples import Sample
+
+WEIGHTS = "weights.safetensors"
+TARGET = 0
+"""The target's class, as in the paper's labels."""
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def as_batch(samples: Sequence[Sample]) -> Batch | None:
+    """Each is centred, so that a tile of a scene far from its origin looks like a sample. None if all are empty."""
+    if not (samples := [sample for sample in samples if len(sample.points)]):
+        return None
+    return Batch.pack(
+        [sample.points - sample.points.mean(axis=0) for sample in samples],
+        [sample.colors for sample in samples],
+        [np.where(sample.is_target, TARGET, 1 - TARGET) for sample in samples],
+    )
+
+
+@torch.no_grad()
+def target_chances(network: torch.nn.Module, samples: Sequence[Sample]) -> list[np.ndarray]:
+    """For each sample, the probability that each point is the target."""
+    chances = np.empty(0, np.float32)
+    if (batch := as_batch(samples)) is not None:
+        logits = network.eval()(batch.to(next(network.parameters()).device)).logits
+        chances = (logits[:, TARGET] - logits[:, 1 - TARGET]).sigmoid().cpu().numpy()
+    return np.split(chances, np.cumsum([len(sample.points) for sample in samples])[:-1])
+
+
+def point_scores(answers: Iterable[tuple[np.ndarray, np.ndarray]]) -> dict[str, float]:
+    """From each sample's (truth, answer) masks of the target, pooled over all their points."""
+    counts = sum((np.bincount(2 * truth.astype(int) + said, minlength=4) for truth, said in answers), np.zeros(4, int))
+    rejected, false, missed, found = counts.tolist()
+    iou = found / max(found + false + missed, 1)
+    return {
+        "iou": iou,
+        "mean_iou": (iou + rejected / max(rejected + false + missed, 1)) / 2,
+        "precision": found / max(found + false, 1),
+        "recall": found / max(found + missed, 1),
+    }
+
+
+def write_tensors(path: Path, tensors: dict[str, torch.Tensor], notes: dict[str, Any]) -> None:
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    write_bytes(path, save(plain, {"minimarket": json.dumps({"format": FORMAT} | notes)}))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            notes = json.loads((file.metadata() or {})["minimarket"])
+            check_format(path, notes.pop("format"))
+            return {name: file.get_tensor(name).clone() for name in file.keys()}, notes  # noqa: SIM118
+    except (SafetensorError, KeyError, ValueError):
+        raise damaged(path) from None
+
+
+def load_weights(network: torch.nn.Module, tensors: dict[str, torch.Tensor], path: Path) -> None:
+    try:
+        network.load_state_dict(tensors)
+    except RuntimeError:
+        raise damaged(path) from None
+
+
+def damaged(path: Path) -> MinimarketError:
+    return MinimarketError(f"{path}: is cut off, or is from another run. Restore it, or train again with --overwrite.")

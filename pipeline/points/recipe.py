@@ -1,0 +1,111 @@
+"""How a point network is trained: its YAML recipe, with the user's changes laid over it."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from minimarket import configs
+from minimarket.core.errors import MinimarketError
+from minimarket.core.files import PathLike
+from minimarket.core.settings import Settings, read_yaml, validate
+from minimarket.models import registry
+
+ChunkPoints = Annotated[int, Field(ge=1, le=1_000_000)]
+Voxel = Annotated[float, Field(ge=1e-5, le=0.1)]
+Aliens = Annotated[int, Field(ge=0, le=1000)]
+Percent = Annotated[float, Field(ge=0, le=100)]
+_Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Optimizer(Settings):
+    name: Literal["adam", "adamw", "sgd"] = "adam"
+    rate: PositiveFloat = 0.001
+    """The highest learning rate of the schedule."""
+    momentum: _Share = 0.9
+    weight_decay: NonNegativeFloat = 1e-4
+    clip: PositiveFloat | None = 1.0
+
+
+class Schedule(Settings):
+    name: Literal["cyclic", "step", "cosine"] = "cosine"
+    low: NonNegativeFloat = 1e-4
+    steps: PositiveInt = 2000
+    """Cyclic: this many batches from `low` up to the rate, and as many down."""
+    every: PositiveInt = 20
+    factor: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """Step: the rate is multiplied by this after `every` epochs."""
+    warm_up: _Share = 0.1
+    """Cosine: the share of training over which the rate first rises."""
+
+    def rate(self, highest: float, step: int, epoch: int, share_done: float) -> float:
+        if self.name == "cyclic":
+            return self.low + (highest - self.low) * (1 - abs(step / self.steps % 2 - 1))
+        if self.name == "step":
+            return highest * self.factor ** (epoch // self.every)
+        if share_done < self.warm_up:
+            return highest * share_done / self.warm_up
+        return highest * (1 + math.cos(math.pi * min(1, (share_done - self.warm_up) / (1 - self.warm_up)))) / 2
+
+
+class LossTerms(Settings):
+    focal: NonNegativeFloat | None = 1.0
+    dice: bool = True
+    cross_entropy: bool = False
+    weighted: bool = False
+
+    @model_validator(mode="after")
+    def _has_a_term(self) -> "LossTerms":
+        if self.focal is None and not self.dice and not self.cross_entropy:
+            raise ValueError("has no term: turn on focal, dice or cross_entropy")
+        return self
+
+
+class Composing(Settings):
+    """How samples are composed on the fly. `points` and `voxel` are for a dataset; chunks are already cut."""
+
+    points: ChunkPoints = 2048
+    voxel: Voxel | None = None
+    aliens: Aliens = 9
+    negatives: Percent = 10
+    per_epoch: PositiveInt | None = None
+    """By default, one sample for each of the target's training chunks or views."""
+    validation: PositiveInt | None = None
+    """By default, a quarter as many, from 16 to 400."""
+
+
+class Recipe(Settings):
+    model: str
+    epochs: PositiveInt = 50
+    batch_size: Annotated[int, Field(ge=1, le=4096)] = 2
+    optimizer: Optimizer = Optimizer()
+    schedule: Schedule = Schedule()
+    loss: LossTerms = LossTerms()
+    samples: Composing = Composing()
+    network: dict[str, Any] = Field(default_factory=dict)
+
+
+def read_recipe(
+    model: str | None, changes: PathLike | Mapping[str, Any] | None, epochs: int | None, source: object = "the recipe"
+) -> Recipe:
+    """A network's own recipe with `changes` laid over it, and every default filled in."""
+    if changes is not None and not isinstance(changes, Mapping):
+        source, changes = changes, read_yaml(Path(changes))
+    given = dict(changes or {})
+    name = str(model or given.get("model") or "pointnet2")
+    if given.setdefault("model", name) != name:
+        raise MinimarketError(f"{source}: is for {given['model']}, and --model is {name}. Leave one of them out.")
+    if name not in registry.names():
+        raise MinimarketError(f"There is no model called {name!r}. `minimarket models` lists them.")
+    own = Path(configs.__file__).parent / "recipes" / f"{name}.yaml"
+    merged = read_yaml(own) if own.is_file() else {}
+    for key, value in (given | ({"epochs": epochs} if epochs else {})).items():
+        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merged[key] | value if both else value
+    recipe = validate(Recipe, merged, source)
+    try:
+        return recipe.model_copy(update={"network": registry.settings(name, recipe.network)})
+    except ValueError as error:
+        raise MinimarketError(f"{source}: {error}") from None
