@@ -67,7 +67,10 @@ def _rays(camera: Pinhole) -> np.ndarray:
 def moved(points: np.ndarray, pose: np.ndarray) -> np.ndarray:
     """…×3 points after a 4×4 rigid motion, in the points' own precision."""
     pose = pose.astype(points.dtype)
-    return points @ pose[:3, :3].T + pose[:3, 3]
+    turned = points @ pose[:3, :3].T.copy()
+    for axis in range(3):  # Broadcasting along an axis of three is several times as slow.
+        turned[..., axis] += pose[axis, 3]
+    return turned
 
 
 def look_at(eye: np.ndarray, target: np.ndarray, up: tuple[float, float, float] = (0, 0, 1)) -> np.ndarray:

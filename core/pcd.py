@@ -108,7 +108,7 @@ def _layout(header: dict[str, list[str]]) -> tuple[list[str], np.dtype]:
             raise _Damaged(f"its field {name} has TYPE {kind}, SIZE {size} and COUNT {count}, which PCD does not allow")
         if (point_bytes := point_bytes + int(size) * int(count)) > _MAX_POINT_BYTES:
             raise _Damaged(f"its points are larger than the limit of {_MAX_POINT_BYTES:,} bytes each")
-        formats.append(f"({int(count)},)<{letter}{size}")
+        formats.append((f"<{letter}{size}", (int(count),)))
     return names, np.dtype([(f"f{index}", form) for index, form in enumerate(formats)])
 
 
@@ -167,7 +167,17 @@ def _ascii(body: memoryview | bytes, record: np.dtype, count: int) -> list[np.nd
         raise _cut_off(len(table), count)
     if table.shape[1] < sum(widths):
         raise _Damaged(f"its rows have {table.shape[1]} numbers, and its header promises {sum(widths)}")
-    return [table[:count, start] for start in np.cumsum([0, *widths[:-1]])]
+    starts = np.cumsum([0, *widths[:-1]])
+    columns = [table[:count, start] for start in starts]
+    rows = [line.split() for line in bytes(body[:8192]).splitlines()]
+    with np.errstate(over="ignore"):
+        # A packed colour printed as 4.2108e+06 is that float's bits, and one printed as 4210800 is the word itself.
+        return [
+            column.astype("<f4")
+            if record[field].base == "<f4" and any(len(row) > start and not row[start].isdigit() for row in rows)
+            else column
+            for field, (start, column) in enumerate(zip(starts, columns, strict=True))
+        ]
 
 
 def _packed_color(column: np.ndarray) -> np.ndarray:
