@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import least_squares
+from scipy.optimize import approx_fprime
 from scipy.spatial.transform import Rotation
 
 from minimarket.calibration.sighting import Sighting
@@ -16,6 +16,8 @@ from minimarket.core.camera import Pinhole, moved
 from minimarket.core.errors import MinimarketError
 
 MIN_STOPS = 4
+_NOISE = 0.5
+"""Pixels. A corner that misses by much more pulls no harder for it."""
 
 Sightings = Mapping[str, Mapping[int, Sighting]]
 """By camera, then by the number of the stop."""
@@ -110,8 +112,8 @@ def _adjust(start: Geometry, sightings: Sightings, lenses: Mapping[str, Pinhole]
     def changed(change: np.ndarray) -> Geometry:
         board, turns, cameras = np.split(change, [4, 4 + len(free)])
         poses = {
-            name: start.poses[name] @ motion(step[:3], step[3:])
-            for name, step in zip(seen, cameras.reshape(-1, 6), strict=True)
+            name: start.poses[name] @ motion(move[:3], move[3:])
+            for name, move in zip(seen, cameras.reshape(-1, 6), strict=True)
         }
         turned = {stop: start.angles[stop] + turn for stop, turn in zip(free, turns, strict=True)}
         tilted = motion((*board[:2], 0), (*board[2:], 0)) @ start.board
@@ -128,7 +130,16 @@ def _adjust(start: Geometry, sightings: Sightings, lenses: Mapping[str, Pinhole]
         return np.concatenate(parts).ravel()
 
     change = np.zeros(4 + len(free) + 6 * len(seen))
-    return changed(least_squares(misses, change, loss="soft_l1", f_scale=0.5, ftol=1e-5, max_nfev=40).x)
+    for _ in range(3):  # Gauss-Newton. The slopes cost most and change least, so each set serves several steps.
+        slopes = approx_fprime(change, misses, 1e-6)
+        for _ in range(4):
+            missed = misses(change)
+            weighted = slopes.T / np.hypot(_NOISE, missed)
+            step = np.linalg.solve(weighted @ slopes + 1e-3 * np.eye(len(change)), weighted @ missed)
+            change -= step
+        if np.abs(step).max() < 1e-6:
+            break
+    return changed(change)
 
 
 def _stacked(seen: Mapping[int, Sighting]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """`rig.yaml`: which devices make the rig, where the cameras stand, and what a capture records."""
 
+import re
 from collections import Counter
 from importlib.resources import files
 from pathlib import Path
@@ -63,7 +64,7 @@ class Placement(Settings):
 
 
 class CameraConfig(Settings):
-    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")
+    name: str
     """Part of each view's file name."""
     driver: str = "realsense"
     model: str = "D435"
@@ -83,6 +84,13 @@ class CameraConfig(Settings):
     projector: bool = True
     options: dict[str, Any] = {}
     """For a driver of your own."""
+
+    @field_validator("name")
+    @classmethod
+    def _fit_for_a_file_name(cls, name: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
+            raise ValueError("it goes into file names, so give it up to 40 of A-Z, a-z, 0-9, _ and -, with no spaces")
+        return name
 
     @property
     def depth_size(self) -> tuple[int, int]:

@@ -99,8 +99,10 @@ def _print_report(report: "Report") -> None:
         )
     turning = report.turning
     print(f"The table turns {360 * turning.ratio:.2f}° for 360°, evenly to within {turning.unevenness:.2f}°.")
-    print("Every camera sees the whole of an item in the middle of the table that is")
+    print("Items that every camera sees whole, in the middle of the table:")
     for fit in report.fits:
         limit = f'camera "{fit.limited_by}"' if fit.limited_by else "the table's `headroom`"
-        print(f"  {1000 * fit.width:3.0f} mm wide and up to {1000 * fit.height:3.0f} mm tall (limited by {limit})")
+        height = f"and up to {1000 * fit.height:3.0f} mm tall (limited by {limit})"
+        no_base = f"does not fit: {limit} cannot see its base. Aim it lower, or move it back."
+        print(f"  {1000 * fit.width:3.0f} mm wide {height if fit.height else no_base}")
     print(f"Wrote {report.file}." if report.file else "This rig is simulated, so nothing was stored.")

@@ -20,7 +20,7 @@ class Rehearsal:
     """A rig whose cameras stand `shift` metres and `twist` degrees from their placements, and its operator."""
 
     def __init__(
-        self, config: RigConfig, seed: int = 0, shift: float = 0.01, twist: float = 1, print_scale: float = 1
+        self, config: RigConfig, seed: int = 0, shift: float = 0.005, twist: float = 0.3, print_scale: float = 1
     ) -> None:
         random = np.random.default_rng(seed)
         poses = {}

@@ -4,6 +4,7 @@ Its two sensors are read directly. The SDK's pipeline would keep only the newest
 depth with old colour when colour stalls.
 """
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -108,8 +109,10 @@ class RealSenseCamera:
         for stream, (sensor, profile) in chosen.items():
             sensor.open(profile)
             self._sensors.append(sensor)
-            self._set_options(sensor, stream)
             sensor.start(queue)
+            self._set_options(sensor, stream)
+        while queue.poll_for_frame():  # Made before the options were set.
+            pass
         self._reader = FrameReader(
             queue, self.config, self._called, Windows(self._called, self._optics), self._patience
         )
@@ -145,7 +148,7 @@ class RealSenseCamera:
             if limits.step:
                 value = limits.min + round((value - limits.min) / limits.step) * limits.step
             sensor.set_option(option, value)
-            if sensor.get_option(option) != value:
+            if not math.isclose(sensor.get_option(option), value, rel_tol=0.02):
                 raise DeviceFault(f"{self._called} does not keep its {stream} {name}. Unplug it and plug it in again.")
 
     def _lens(self, profile: rs.video_stream_profile) -> Pinhole:
