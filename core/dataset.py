@@ -14,7 +14,7 @@ from minimarket.core.camera import Pinhole
 from minimarket.core.cloud import Cloud
 from minimarket.core.code import as_code, parse_code
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import FORMAT, PathLike, read_json, visible, write_json
+from minimarket.core.files import FORMAT, PathLike, checksum, read_json, visible, write_json
 from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud
 
 RECORD = "item.json"
@@ -100,6 +100,11 @@ class Item:
         if view.checksum is None and (scale := cloud.metres_per_unit()) != 1:
             points = points * np.float32(scale)
         return Cloud(points, cloud.colors)
+
+    def fingerprint(self) -> str:
+        """Changes when the views do, and not when the folder is copied. It reads only a few of them."""
+        spread = [self.read(view).points.tobytes() for view in self.views[:: len(self.views) // 16 + 1]]
+        return checksum(b"".join([*spread, repr([(view.file, view.checksum) for view in self.views]).encode()]))
 
     def save(self) -> None:
         write_json(self.folder / RECORD, self.record)

@@ -10,7 +10,7 @@ import numpy as np
 from minimarket.core.code import as_code
 from minimarket.core.dataset import Item, finished_items
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import checksum, visible
+from minimarket.core.files import visible
 from minimarket.pipeline import hdf5
 from minimarket.pipeline.chunk import has_steps, sorted_view
 from minimarket.pipeline.groups import BY_GEOMETRY, BY_STEP, group_alike, outline
@@ -89,9 +89,7 @@ class Views:
         return cloud.points[start : start + self.size], cloud.colors[start : start + self.size] / np.float32(255)
 
     def fingerprint(self) -> str:
-        views = self.item.views
-        spread = [self.item.read(view).points.tobytes() for view in views[:: len(views) // 16 + 1]]
-        return checksum(b"".join([*spread, repr([(view.file, view.checksum) for view in views]).encode()]))
+        return self.item.fingerprint()
 
 
 def identify(path: Path) -> tuple[str, str]:
