@@ -45,10 +45,10 @@ class _Versioned(msgspec.Struct):
 
 
 def read_json(path: Path, kind: type[T]) -> T:
-    """Read a JSON record as `kind`, a `msgspec.Struct` or `dict`."""
+    """Read a JSON record as `kind`, any type that msgspec decodes."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        check_format(path, msgspec.json.decode(text, type=_Versioned).format)
+        check_format(path, getattr(msgspec.json.decode(text, type=_Versioned | list[msgspec.Raw]), "format", FORMAT))
         return msgspec.json.decode(text, type=kind, strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise MinimarketError(f"{path}: cannot be read: {error}. Correct it, or restore it from a copy.") from None

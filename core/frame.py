@@ -1,11 +1,13 @@
 """A depth camera's picture."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from minimarket.core.camera import Pinhole
 from minimarket.core.cloud import Cloud
+from minimarket.core.errors import MinimarketError
 
 
 @dataclass(frozen=True)
@@ -23,3 +25,44 @@ class Frame:
         depth = np.where(self.depth > 0, self.depth, np.float32("nan"))
         points = self.camera.rays() * depth[..., None]
         return Cloud(points.reshape(-1, 3), self.color.reshape(-1, 3), grid=(self.camera.height, self.camera.width))
+
+
+def as_frame(color: Any, depth: Any, intrinsics: Any, depth_scale: float | None = None) -> Frame:
+    """A frame from arrays as camera libraries give them. Whole-number depth is millimetres unless scaled otherwise."""
+    color, depth = np.asarray(color), np.asarray(depth)
+    depth = depth[..., 0] if depth.ndim == 3 and depth.shape[2] == 1 else depth
+    if color.dtype != np.uint8 or color.ndim != 3 or color.shape[2] not in (3, 4) or not color.size:
+        raise MinimarketError(f"color is {color.dtype} of shape {color.shape}. Give H×W×3 uint8, red first.")
+    if depth.shape != color.shape[:2]:
+        raise MinimarketError(f"depth is {depth.shape} and color is {color.shape[:2]}. Align them to the same pixels.")
+    scale = depth_scale or (1.0 if depth.dtype.kind == "f" else 0.001)
+    metres = np.multiply(depth, np.float32(scale), dtype=np.float32)
+    if depth.dtype.kind != "u":
+        metres[~((metres > 0) & (metres < np.inf))] = 0
+    sample = metres[::8, ::8]
+    if (sample > 0).any() and not 0.02 < (typical := float(np.median(sample[sample > 0]))) < 50:
+        raise MinimarketError(
+            f"with depth_scale {scale:g} the scene is {typical:g} m away. "
+            "Give the metres in one unit of depth: 0.001 for millimetres."
+        )
+    return Frame(np.ascontiguousarray(color[..., :3]), metres, _as_pinhole(intrinsics, *depth.shape[::-1]))
+
+
+def _as_pinhole(given: Any, width: int, height: int) -> Pinhole:
+    if hasattr(given, "ppx"):  # RealSense's.
+        given = Pinhole(given.width, given.height, given.fx, given.fy, given.ppx, given.ppy, tuple(given.coeffs))
+    if isinstance(given, Pinhole):
+        if (given.width, given.height) != (width, height):
+            raise MinimarketError(
+                f"the intrinsics are for {given.width}×{given.height} and the pictures are {width}×{height}. "
+                "Give those of the stream that the depth is aligned to."
+            )
+        return given
+    try:
+        numbers = np.asarray(given, float).ravel()
+    except (TypeError, ValueError):
+        numbers = np.empty(0)
+    numbers = numbers[[0, 4, 2, 5]] if len(numbers) == 9 else numbers
+    if len(numbers) != 4 or not np.isfinite(numbers).all() or numbers[:2].min() <= 0:
+        raise MinimarketError(f"intrinsics is {given!r}. Give (fx, fy, cx, cy) in pixels, or the 3×3 camera matrix.")
+    return Pinhole(width, height, *numbers.tolist())

@@ -9,13 +9,12 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from minimarket.core.camera import Pinhole
 from minimarket.core.cloud import Cloud
 from minimarket.core.code import as_code
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import FORMAT, PathLike, read_json, visible, write_json
 from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud
-from minimarket.core.frame import Frame
+from minimarket.core.frame import Frame, as_frame
 from minimarket.core.pictures import read_color, read_values, write_picture
 
 _Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e6)]
@@ -116,17 +115,13 @@ def _read_folder(folder: Path) -> Scene:
                 f"{folder}: the {kind} picture is {picture.shape[1]}×{picture.shape[0]} and the depth is "
                 f"{width}×{height}. Align them to the same pixels."
             )
-    depth = steps.astype(np.float32) * np.float32(record.depth_scale)
-    sample = depth[::8, ::8]
-    if (sample > 0).any() and not 0.02 < (typical := float(np.median(sample[sample > 0]))) < 50:
-        raise MinimarketError(
-            f"{files['scene.json']}: with depth_scale {record.depth_scale:g} the scene is {typical:g} m away. "
-            "Give metres per unit of depth.png: 0.001 for millimetres."
-        )
+    try:
+        frame = as_frame(color, steps, (record.fx, record.fy, record.cx, record.cy), record.depth_scale)
+    except MinimarketError as error:
+        raise MinimarketError(f"{files['scene.json']}: {error}") from None
     # A code typed as a JSON number has lost its leading zeros.
     items = {
         label: as_code(code if isinstance(code, str) else f"{code:013d}") or str(code)
         for label, code in record.items.items()
     }
-    frame = Frame(color, depth, Pinhole(width, height, record.fx, record.fy, record.cx, record.cy))
     return Scene(scene_name(folder), frame, None if labels is None else labels.ravel(), items)
