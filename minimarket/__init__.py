@@ -24,6 +24,8 @@ _HOMES = {
     "doctor": "rig.bench.doctor",
     "init_rig": "rig.bench.init",
     "write_board": "rig.bench.calibrate",
+    "capture": "rig.capture.capturing",
+    "check": "rig.capture.checking",
     "open_dataset": "core.dataset",
     "read_cloud": "core.formats",
     "read_scene": "core.scene",

@@ -1,0 +1,146 @@
+"""`capture`: one item's views, from a real or a simulated rig."""
+
+import errno
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from minimarket.core.code import parse_code
+from minimarket.core.dataset import Item, ItemRecord
+from minimarket.core.errors import MinimarketError, Progress, silent
+from minimarket.core.files import PathLike
+from minimarket.core.settings import validate
+from minimarket.rig.assembly import Rig, assemble
+from minimarket.rig.calibrated import Calibration, read_calibration
+from minimarket.rig.capture.draft import open_draft
+from minimarket.rig.capture.events import Event, Listener, Saved, ignore
+from minimarket.rig.capture.recorder import Recorder
+from minimarket.rig.capture.station import Station
+from minimarket.rig.capture.verdict import SHEET, Verdict, judge
+from minimarket.rig.config import Plan, read_rig, rig_path
+
+
+@dataclass(frozen=True)
+class Captured:
+    item: Item
+    verdict: Verdict
+
+    @property
+    def contact_sheet(self) -> Path:
+        return self.item.folder / SHEET
+
+
+def capture(
+    code: str,
+    dataset: PathLike,
+    rig: PathLike = "rig.yaml",
+    *,
+    name: str | None = None,
+    steps: int | None = None,
+    mesh: PathLike | None = None,
+    overwrite: bool = False,
+    seed: int = 0,
+    progress: Progress = silent,
+    listen: Listener = ignore,
+) -> Captured:
+    """Record the item with this barcode into `dataset`, or go on with its unfinished capture.
+
+    `rig` is a rig file or the word `sim`. A simulated rig films `mesh`, or else the built-in item with that code,
+    with noise drawn from `seed`. With `overwrite`, a finished item is replaced once the new capture is whole.
+    """
+    code, config, path = parse_code(code), read_rig(rig), rig_path(rig)
+    if steps is not None:
+        plan = validate(Plan, {"steps": steps, "levels": config.plan.levels}, "--steps")
+        config = config.model_copy(update={"plan": plan})
+    if config.simulated:
+        from minimarket.rig.sim.groceries import built_in
+        from minimarket.rig.sim.things import read_mesh
+        from minimarket.rig.sim.twins import simulated_rig
+        from minimarket.rig.sim.world import World
+
+        thing = built_in(code) if mesh is None else read_mesh(mesh)
+        world, stored = World(config, thing, seed), config.calibration_path(path)
+        devices, fallback = simulated_rig(world, source=str(rig)), thing.name
+        calibration = read_calibration(stored) if config.calibration or stored.exists() else world.calibration()
+    elif mesh is not None:
+        raise MinimarketError(f"--mesh: {path} is a real rig, which films what is on its table. Use --rig sim.")
+    else:
+        calibration = read_calibration(config.calibration_path(path))
+        devices, fallback = assemble(config, str(rig)), ""
+
+    def emit(event: Event) -> None:
+        if isinstance(event, Saved):
+            progress(f"Capturing {code}", event.views, event.total)
+        listen(event)
+
+    return record_item(
+        code, dataset, devices, calibration, name=name, fallback_name=fallback, overwrite=overwrite, listen=emit
+    )
+
+
+def record_item(
+    code: str,
+    dataset: PathLike,
+    rig: Rig,
+    calibration: Calibration,
+    *,
+    name: str | None = None,
+    fallback_name: str = "",
+    overwrite: bool = False,
+    listen: Listener = ignore,
+) -> Captured:
+    """`capture`, with devices that you have put together yourself. It opens and closes them.
+
+    Without a `name` the item keeps the one that it has, or else takes `fallback_name`.
+    """
+    record = ItemRecord(
+        code=parse_code(code),
+        name=" ".join((name or "").encode(errors="replace").decode().split()),
+        simulated=rig.config.simulated,
+        complete=False,
+        rig=rig.config.model_dump(mode="json"),
+        calibration=calibration.summary(),
+    )
+    _refuse_other_cameras(rig, calibration)
+    try:
+        with open_draft(Path(dataset), record, overwrite) as draft:
+            record.name = record.name or fallback_name
+            with ExitStack() as stack:
+                # Entered before the rig, so that on the way out the motor stops before anything is waited for.
+                pool = stack.enter_context(ThreadPoolExecutor(min(os.cpu_count() or 2, len(rig.cameras))))
+                filer = stack.enter_context(ThreadPoolExecutor(1))
+                stack.enter_context(rig)
+                _refuse_other_modes(rig, calibration)
+                station = Station(rig, calibration, pool)
+                Recorder(station, draft, filer, listen).run()
+            verdict = judge(draft.item, {camera: cutter.spacing for camera, cutter in station.cutters.items()})
+            record.verdict = msgspec.to_builtins(verdict)
+            return Captured(draft.finish(), verdict)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise MinimarketError(
+            f"{dataset}: the disk is full. Free some space, then run the same command again to go on."
+        ) from None
+
+
+def _refuse_other_cameras(rig: Rig, calibration: Calibration) -> None:
+    known = {name: camera.serial for name, camera in calibration.cameras.items()}
+    if new := [f'"{camera.name}"' for camera in rig.config.cameras if known.get(camera.name) != camera.serial]:
+        raise MinimarketError(
+            f"{rig.source}: camera {' and '.join(new)} is new since calibration. Run `minimarket calibrate`."
+        )
+
+
+def _refuse_other_modes(rig: Rig, calibration: Calibration) -> None:
+    for name, camera in rig.cameras.items():
+        empty, optics = calibration.cameras[name].empty, camera.optics
+        sizes = [(lens.height, lens.width) for lens in (optics.depth, optics.color)]
+        if sizes != [empty.depth.shape, empty.color.shape[:2]]:
+            raise MinimarketError(
+                f'{rig.source}: camera "{name}" was calibrated at another resolution. Run `minimarket calibrate`.'
+            )

@@ -1,0 +1,166 @@
+"""`check`: is every view of a dataset there, whole, and there only once?"""
+
+import itertools
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgspec
+
+from minimarket.core.code import as_code
+from minimarket.core.dataset import RECORD, Item, View, is_item, open_item
+from minimarket.core.errors import MinimarketError, Progress, silent
+from minimarket.core.files import PathLike, checksum, visible
+from minimarket.core.formats import CLOUD_SUFFIXES
+from minimarket.core.pictures import read_color
+from minimarket.rig.capture.twice import look_alikes
+
+
+class Finding(msgspec.Struct, frozen=True):
+    item: str
+    kind: str
+    """`unreadable`, `unfinished`, `missing`, `damaged`, `duplicate`, `unlisted`, `misnamed` or `two codes`."""
+    cause: str
+    repair: str
+    files: list[str] = []
+
+    def __str__(self) -> str:
+        more = f" and {len(self.files) - 3:,} more" if len(self.files) > 3 else ""
+        files = f": {', '.join(self.files[:3])}{more}" if self.files else ""
+        return f"{self.item}: {self.cause}{files}.\n  {self.repair}"
+
+
+class Checked(msgspec.Struct, frozen=True):
+    items: int
+    views: int
+    findings: list[Finding]
+
+
+def check(dataset: PathLike, progress: Progress = silent) -> Checked:
+    """Read every file of a dataset, or of one item's folder, and say what is wrong and how to repair it."""
+    path = Path(dataset)
+    if not path.is_dir():
+        raise MinimarketError(
+            f"{path}: is not a folder. Give a dataset: a folder with a folder of views for each item."
+        )
+    folders = [path] if (path / RECORD).is_file() else [folder for folder in visible(path) if is_item(folder)]
+    if not folders and not is_item(path):
+        raise MinimarketError(f"{path}: holds no items. Record one with `minimarket capture CODE --dataset {path}`.")
+
+    items, findings, sound = [], [], []
+    owners: dict[str, tuple[Item, View]] = {}
+    with ThreadPoolExecutor(4) as pool:
+        for done, folder in enumerate(folders or [path]):
+            progress("Checking", done, len(folders) or 1)
+            try:
+                items.append(item := open_item(folder))
+            except MinimarketError as error:
+                repair = f"Restore {RECORD} from a copy, or capture the item again with --overwrite."
+                findings.append(Finding(folder.name, "unreadable", str(error).split(". ")[0], repair))
+                continue
+            inspected = list(pool.map(_inspect, itertools.repeat(item), item.views))
+            findings += _faults_of_files(item, [fault for fault, _ in inspected if fault])
+            findings += _duplicates(item, [digest for _, digest in inspected], owners)
+            findings += _faults_of_record(item)
+            if item.record.complete and not any(fault for fault, _ in inspected):
+                sound.append(item)
+    findings += _same_products(items, sound)
+    progress("Checking", 1, 1)
+    return Checked(len(folders) or 1, sum(len(item.views) for item in items), findings)
+
+
+def damage(item: Item, view: View) -> tuple[str, str] | None:
+    """`missing` or `damaged` with the file's name, or None if the view and its pictures are whole."""
+    return _inspect(item, view)[0]
+
+
+def _inspect(item: Item, view: View) -> tuple[tuple[str, str] | None, str | None]:
+    """The view's damage, and the checksum of its file if that is whole and has points."""
+    file = view.file
+    try:
+        digest = checksum((item.folder / file).read_bytes())
+        if view.checksum not in (None, digest):
+            return ("damaged", file), None
+        points = view.points if view.checksum and view.points is not None else len(item.read(view))
+        for file in (view.picture.color, view.picture.mask) if view.picture else ():
+            read_color(item.folder / file)
+    except FileNotFoundError:
+        return ("missing", file), None
+    except (MinimarketError, OSError):
+        return ("damaged", file), None
+    return None, digest if points else None
+
+
+def _again(item: Item) -> str:
+    return f"minimarket capture {item.key} --dataset {shlex.quote(str(item.folder.parent))}"
+
+
+def _replace(item: Item) -> str:
+    if not item.record.complete:
+        return f"Run `{_again(item)}`, which takes them again."
+    if item.record.rig is None:
+        return "Copy them again from their source, or delete them."
+    return f"Restore them from a copy, or run `{_again(item)} --overwrite`."
+
+
+def _faults_of_files(item: Item, faults: list[tuple[str, str]]) -> Iterator[Finding]:
+    for kind in ("missing", "damaged"):
+        if files := list(dict.fromkeys(file for fault, file in faults if fault == kind)):
+            yield Finding(item.folder.name, kind, f"has {kind} files", _replace(item), files)
+
+
+def _duplicates(item: Item, digests: list[str | None], owners: dict[str, tuple[Item, View]]) -> Iterator[Finding]:
+    copies, shots = defaultdict(list), set()
+    for view, digest in zip(item.views, digests, strict=True):
+        owner, first = owners.setdefault(digest, (item, view)) if digest else (item, view)
+        shot = view.camera, view.step, view.level
+        if first is not view or (None not in shot and shot in shots):
+            copies[owner.folder.name if first is not view else item.folder.name].append(view.file)
+        shots.add(shot)
+    for other, files in copies.items():
+        if other == item.folder.name:
+            repair = "Delete the copies." if item.record.rig is None else f"Run `{_again(item)} --overwrite`."
+            yield Finding(other, "duplicate", "has views that repeat its others", repair, files)
+        else:
+            repair = "Keep them under the right code only, and capture the other item again."
+            yield Finding(item.folder.name, "duplicate", f"has views that are copies of {other}'s", repair, files)
+
+
+def _faults_of_record(item: Item) -> Iterator[Finding]:
+    name, record = item.folder.name, item.record
+    if not record.complete:
+        yield Finding(name, "unfinished", f"is unfinished, with {len(item.views):,} views", f"Run `{_again(item)}`.")
+        return
+    if (lacking := _planned(item) - len({(view.camera, view.step, view.level) for view in item.views})) > 0:
+        yield Finding(name, "missing", f"lacks {lacking:,} of the views in its plan", _replace(item))
+    listed = {view.file for view in item.views}
+    if strays := [file.name for file in visible(item.folder, *CLOUD_SUFFIXES) if file.name not in listed]:
+        yield Finding(
+            name, "unlisted", f"has clouds that {RECORD} does not list", "Nothing reads them: move them away.", strays
+        )
+    if record.code and as_code(name) not in (None, record.code):
+        repair = f"Rename the folder, or correct the code in {RECORD}."
+        yield Finding(name, "misnamed", f"holds item {record.code}", repair)
+
+
+def _planned(item: Item) -> int:
+    rig = item.record.rig or {}
+    try:
+        return int(rig["plan"]["steps"]) * len(rig["plan"]["levels"]) * len(rig["cameras"])
+    except (KeyError, TypeError, ValueError):  # Imported from elsewhere.
+        return 0
+
+
+def _same_products(items: list[Item], sound: list[Item]) -> Iterator[Finding]:
+    keys: dict[str, Item] = {}
+    for item in items:
+        if (other := keys.setdefault(item.key, item)) is not item:
+            cause = f"and {other.folder.name} are both item {item.key}"
+            yield Finding(item.folder.name, "duplicate", f"it {cause}", "Move one of the two folders away.")
+    for first, second in look_alikes([item for item in sound if keys[item.key] is item]):
+        repair = (
+            "Compare their contact sheets. If they are one product, move one folder away: no model can tell them apart."
+        )
+        yield Finding(second.folder.name, "two codes", f"has the same shape and print as {first.folder.name}", repair)

@@ -1,0 +1,144 @@
+"""A capture on disk while it is unfinished. `item.json` lists a step only once all its files are whole."""
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from minimarket.core.code import as_code
+from minimarket.core.dataset import RECORD, Item, ItemRecord, Picture, View, as_matrix, is_item, open_item
+from minimarket.core.errors import MinimarketError
+from minimarket.core.files import PARTIAL, read_json, visible, write_bytes
+from minimarket.rig.assembly import exclusive
+from minimarket.rig.capture.checking import damage
+from minimarket.rig.capture.takes import Take
+
+PICTURES = "pictures"
+
+
+class _Code(msgspec.Struct):
+    code: str | None = None
+
+
+class Draft:
+    def __init__(self, folder: Path, home: Path, record: ItemRecord) -> None:
+        """`folder` is `home`, or a hidden one beside it while `home` holds a finished item that is to be replaced."""
+        self.item, self.home = Item(folder, record), home
+        self.outdated = False
+        """An unfinished capture is there, but was made with other settings."""
+        if (folder / RECORD).is_file():
+            old = open_item(folder)
+            record.name = record.name or old.record.name
+            self.outdated = bool(old.views) and (old.record.rig, old.record.calibration) != (
+                record.rig,
+                record.calibration,
+            )
+            if not self.outdated:
+                spoiled = {view.step for view in old.views if damage(old, view)}
+                record.views = [view for view in old.views if view.step not in spoiled]
+        with suppress(MinimarketError):
+            record.name = record.name or (open_item(home).record.name if (home / RECORD).is_file() else "")
+
+    @property
+    def steps(self) -> list[int]:
+        """In the order in which they were saved."""
+        return list(dict.fromkeys(view.step for view in self.item.views if view.step is not None))
+
+    def views(self, step: int, level: float) -> dict[str, View]:
+        return {str(view.camera): view for view in self.item.views if (view.step, view.level) == (step, level)}
+
+    def begin(self) -> None:
+        """Make the disk agree with the record: before this, nothing of an earlier run has been touched."""
+        self.item.save()
+        listed = {file for view in self.item.views for file in _files(view)}
+        for pattern in ("*_s[0-9][0-9][0-9]_l*.pcd", f"{PICTURES}/*_s[0-9][0-9][0-9]*", f"**/.*{PARTIAL}"):
+            for path in list(self.item.folder.glob(pattern)):
+                if path.relative_to(self.item.folder).as_posix() not in listed:
+                    path.unlink()
+
+    def discard(self) -> None:
+        self.item.record.views = []
+        self.begin()
+
+    def add(
+        self, step: int, levels: Sequence[float], takes: Mapping[str, Take], poses: Mapping[str, np.ndarray]
+    ) -> None:
+        views, folder = [], self.item.folder
+        for camera, take in takes.items():
+            stem, pose, to_color = f"{camera}_s{step:03d}", as_matrix(poses[camera]), as_matrix(take.color_from_depth)
+            mask = f"{PICTURES}/{stem}_mask.png"
+            if take.mask_png:
+                write_bytes(folder / mask, take.mask_png)
+            for index, (level, shot) in enumerate(zip(levels, take.exposures, strict=True)):
+                file, picture = f"{stem}_l{index}.pcd", None
+                write_bytes(folder / file, shot.pcd)
+                if shot.jpeg and take.crop:
+                    picture = Picture(f"{PICTURES}/{stem}_l{index}.jpg", mask, take.crop, to_color)
+                    write_bytes(folder / picture.color, shot.jpeg)
+                views.append(View(file, camera, step, level, pose, shot.checksum, shot.points, picture, shot.flags))
+        self.item.record.views = self.item.views + views
+        self.item.save()
+
+    def finish(self) -> Item:
+        record = self.item.record
+        record.views.sort(key=lambda view: view.step or 0)
+        record.complete = True
+        self.item.save()
+        _swap_in(self.home)
+        return Item(self.home, record)
+
+
+@contextmanager
+def open_draft(dataset: Path, record: ItemRecord, overwrite: bool) -> Iterator[Draft]:
+    """Take the item for this capture alone, and read what an earlier one left of it."""
+    if dataset.exists() and not dataset.is_dir():
+        raise MinimarketError(f"{dataset}: is a file. Give --dataset a folder.")
+    if (dataset / RECORD).is_file():
+        raise MinimarketError(f"{dataset}: is one item's folder. Give --dataset the folder that holds it.")
+    dataset.mkdir(parents=True, exist_ok=True)
+    with exclusive(dataset / f".{record.code}.lock", f"{dataset}: another capture is recording {record.code}"):
+        home = _home(dataset, str(record.code))
+        _swap_in(home)
+        try:
+            finished = is_item(home) and open_item(home).record.complete
+        except MinimarketError:
+            if not overwrite:
+                raise
+            finished = True
+        if finished and not overwrite:
+            raise MinimarketError(f"{home}: is already captured. Pass --overwrite to record it again.")
+        yield Draft(_beside(home, "new") if finished else home, home, record)
+
+
+def _home(dataset: Path, code: str) -> Path:
+    """The item's folder, which someone may have named otherwise."""
+    if not (dataset / code).exists():
+        for folder in visible(dataset):
+            with suppress(MinimarketError, OSError):
+                if as_code(folder.name) == code or read_json(folder / RECORD, _Code).code == code:
+                    return folder
+    return dataset / code
+
+
+def _beside(home: Path, kind: str) -> Path:
+    return home.with_name(f".{home.name}.{kind}")
+
+
+def _swap_in(home: Path) -> None:
+    """Put a finished replacement in place. Stopped at any line, this completes when called again."""
+    new, old = _beside(home, "new"), _beside(home, "old")
+    if (new / RECORD).is_file() and open_item(new).record.complete:
+        if home.exists():
+            home.rename(old)
+        new.rename(home)
+    if old.is_symlink():
+        old.unlink()
+    elif old.exists() and home.exists():
+        shutil.rmtree(old)
+
+
+def _files(view: View) -> list[str]:
+    return [view.file, view.picture.color, view.picture.mask] if view.picture else [view.file]

@@ -1,0 +1,88 @@
+"""Comparing what the cameras see now with saved views: is it the same item, and how is it turned?"""
+
+import io
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from PIL import Image
+from pykdtree.kdtree import KDTree
+
+from minimarket.core.camera import moved
+from minimarket.core.cloud import Cloud
+from minimarket.core.dataset import Item, View
+from minimarket.core.pictures import encode_picture, read_color, read_values
+from minimarket.rig.devices import Snapshot
+from minimarket.rig.geometry import spin
+
+_SLACK = 0.0006
+"""Metres by which the item may shift and still be in the same place."""
+_DIFFERENT = 16
+_DIFFERENT_SHARE = 0.015
+_NEAR, _ALIKE = 0.003, 30.0
+"""A distance and a difference in colour that count the same when points are matched."""
+_APART = 15
+
+
+def looks_the_same(item: Item, view: View, snapshot: Snapshot, tolerance: float) -> bool:
+    """Whether a camera sees what it saw in `view`, if the table may be `tolerance` degrees off.
+
+    Pictures are compared, not points, since black and clear items have those too.
+    """
+    if view.picture is None or view.pose is None:
+        return True
+    crop, lens = view.picture.camera, snapshot.optics.color
+    left, top = round(lens.cx - crop.cx), round(lens.cy - crop.cy)
+    seen = snapshot.color[top : top + crop.height, left : left + crop.width]
+    seen = np.asarray(Image.open(io.BytesIO(encode_picture(seen, ".jpg"))))  # So that both have the same artefacts.
+    saved, mask = read_color(item.folder / view.picture.color), read_values(item.folder / view.picture.mask)
+    if seen.shape != saved.shape:
+        return False
+    on_item = cv2.dilate(mask, np.ones((5, 5), np.uint8)) > 0
+    now, then = (cv2.GaussianBlur(picture, (0, 0), max(0.7, lens.fx / 750)) for picture in (seen, saved))
+    gain = np.clip(cv2.mean(then)[1] / max(cv2.mean(now)[1], 1), 0.85, 1.18)
+    distance = np.linalg.norm(np.array(view.pose)[:3, 3])
+    reach = int(_SLACK * lens.fx / distance + np.radians(tolerance) * crop.width / 2 + 0.5)
+    around = np.ones((2 * reach + 1,) * 2, np.uint8)
+    now = cv2.convertScaleAbs(now, alpha=gain)
+    beyond = cv2.max(cv2.subtract(now, cv2.dilate(then, around)), cv2.subtract(cv2.erode(then, around), now))
+    differs = cv2.inRange(beyond, np.zeros(3), np.full(3, float(_DIFFERENT))) == 0
+    return np.count_nonzero(differs & on_item) < _DIFFERENT_SHARE * np.count_nonzero(on_item)
+
+
+def likely_turns(saved: Sequence[Cloud], seen: Sequence[Cloud]) -> list[float]:
+    """Angles by which the `saved` points could be turned about z to lie on the `seen` ones, the best first."""
+    old, new = _features(saved, 6000), _features(seen, 150_000)
+    if min(len(old), len(new)) < 30:
+        return []
+    tree = KDTree(new)
+
+    def fit(angles: np.ndarray, points: np.ndarray) -> np.ndarray:
+        turned = np.tile(points, (len(angles), 1, 1))
+        for copy, angle in zip(turned, angles, strict=True):
+            copy[:, :3] = moved(points[:, :3], spin(angle))
+        distances = tree.query(turned.reshape(-1, 6), distance_upper_bound=2.0)[0]
+        return np.clip(1 - distances**2 / 4, 0, 1).reshape(len(angles), -1).mean(axis=1)
+
+    angles = np.arange(0.0, 360, 2)
+    scores = fit(angles, old[:400])
+    least, turns = max(0.15, 0.88 * scores.max()), []
+    while len(turns) < 3 and scores.max() >= least:
+        best = peak = angles[scores.argmax()]
+        for span, count in ((3, 1500), (1.5, 6000)):
+            offsets = np.linspace(-span, span, 7)
+            curve = np.polyfit(offsets, fit(best + offsets, old[:count]), 2)
+            best += np.clip(-curve[1] / (2 * curve[0]), -span, span) if curve[0] < 0 else 0
+        turns.append(float(best))
+        scores[np.abs((angles - peak + 180) % 360 - 180) < _APART] = 0
+    return turns
+
+
+def _features(clouds: Sequence[Cloud], most: int) -> np.ndarray:
+    rows = [
+        np.hstack([cloud.points / _NEAR, np.divide(cloud.colors, _ALIKE)])
+        for cloud in clouds
+        if cloud.colors is not None
+    ]
+    features = np.concatenate([np.empty((0, 6)), *rows], dtype=np.float32)
+    return features[np.random.default_rng(0).choice(len(features), min(most, len(features)), replace=False)]
