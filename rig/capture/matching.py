@@ -15,11 +15,13 @@ from minimarket.core.pictures import encode_picture, read_color, read_values
 from minimarket.rig.devices import Snapshot
 from minimarket.rig.geometry import spin
 
+MATCH = 2.0
+
 _SLACK = 0.0006
 """Metres by which the item may shift and still be in the same place."""
 _DIFFERENT = 16
 _DIFFERENT_SHARE = 0.015
-_NEAR, _ALIKE = 0.003, 30.0
+_NEAR, _ALIKE = 0.003, 24.0
 """A distance and a difference in colour that count the same when points are matched."""
 _APART = 15
 
@@ -52,7 +54,7 @@ def looks_the_same(item: Item, view: View, snapshot: Snapshot, tolerance: float)
 
 def likely_turns(saved: Sequence[Cloud], seen: Sequence[Cloud]) -> list[float]:
     """Angles by which the `saved` points could be turned about z to lie on the `seen` ones, the best first."""
-    old, new = _features(saved, 6000), _features(seen, 150_000)
+    old, new = features(saved, 6000), features(seen, 150_000)
     if min(len(old), len(new)) < 30:
         return []
     tree = KDTree(new)
@@ -61,8 +63,8 @@ def likely_turns(saved: Sequence[Cloud], seen: Sequence[Cloud]) -> list[float]:
         turned = np.tile(points, (len(angles), 1, 1))
         for copy, angle in zip(turned, angles, strict=True):
             copy[:, :3] = moved(points[:, :3], spin(angle))
-        distances = tree.query(turned.reshape(-1, 6), distance_upper_bound=2.0)[0]
-        return np.clip(1 - distances**2 / 4, 0, 1).reshape(len(angles), -1).mean(axis=1)
+        distances = tree.query(turned.reshape(-1, 6), distance_upper_bound=MATCH)[0]
+        return np.clip(1 - (distances / MATCH) ** 2, 0, 1).reshape(len(angles), -1).mean(axis=1)
 
     angles = np.arange(0.0, 360, 2)
     scores = fit(angles, old[:400])
@@ -78,11 +80,12 @@ def likely_turns(saved: Sequence[Cloud], seen: Sequence[Cloud]) -> list[float]:
     return turns
 
 
-def _features(clouds: Sequence[Cloud], most: int) -> np.ndarray:
+def features(clouds: Sequence[Cloud], most: int) -> np.ndarray:
+    """At most `most` points in random order, as place and colour. Two within MATCH of each other are the same spot."""
     rows = [
         np.hstack([cloud.points / _NEAR, np.divide(cloud.colors, _ALIKE)])
         for cloud in clouds
         if cloud.colors is not None
     ]
-    features = np.concatenate([np.empty((0, 6)), *rows], dtype=np.float32)
-    return features[np.random.default_rng(0).choice(len(features), min(most, len(features)), replace=False)]
+    table = np.concatenate([np.empty((0, 6)), *rows], dtype=np.float32)
+    return table[np.random.default_rng(0).choice(len(table), min(most, len(table)), replace=False)]
