@@ -34,7 +34,7 @@ class Batch(Points):
         """A batch from one array for each sample. Leave padding and pixels without depth out."""
 
         def join(rows: Rows, dtype: torch.dtype) -> Tensor:
-            return torch.cat([torch.as_tensor(own, dtype=dtype) for own in rows])
+            return torch.cat([torch.as_tensor(own, dtype=dtype) for own in rows]) if len(rows) else torch.empty(0)
 
         xyz = join(points, torch.float32)
         if not xyz.isfinite().all():

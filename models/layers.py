@@ -1,7 +1,7 @@
 """The layers that the networks share, and the types of their settings."""
 
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
@@ -24,21 +24,30 @@ LINEAR = 1.0
 
 
 class Norm(nn.BatchNorm1d):
-    """Batch norm over the last axis, then a ReLU with this slope below zero."""
+    """Batch norm over the last axis, then a ReLU with this slope below zero.
+
+    The running moments start from the first batches, not from 0 and 1. Lengths in metres have variances so small
+    that a trace of that 1 would spoil a short training.
+    """
 
     weight: Tensor
     running_mean: Tensor
     running_var: Tensor
+    num_batches_tracked: Tensor
     momentum: float
 
     def __init__(self, width: int, slope: float = 0.0, momentum: float = 0.1, eps: float = 1e-5) -> None:
         super().__init__(width, eps, momentum)
-        self.slope = slope
+        self.slope, self.final_momentum = slope, momentum
+        self.batches = 0  # Counted here, because reading the buffer would wait for a GPU.
 
     def forward(self, values: Tensor, bias: Tensor | None = None, pool: Groups | None = None) -> Tensor:
         """Add `bias` first. With `pool`, whose members are the rows of `values`, give each group's maximum."""
         flat = values.flatten(0, -2)
         learning = self.training and len(flat) > 1  # One row has no variance, so it gets the running one.
+        if learning:
+            self.batches += 1
+            self.momentum = max(self.final_momentum, 2 / (self.batches + 1))
         rows = None
         if pool is not None and device.has_kernels(flat):
             # Norm and ReLU are monotonic, so only the winner of each group need go through them.
@@ -60,6 +69,14 @@ class Norm(nn.BatchNorm1d):
         if self.slope == LINEAR:
             return values
         return functional.leaky_relu_(values, self.slope) if self.slope else values.relu_()
+
+    def _save_to_state_dict(self, *arguments: Any, **named: Any) -> None:
+        self.num_batches_tracked.fill_(self.batches)
+        super()._save_to_state_dict(*arguments, **named)
+
+    def _load_from_state_dict(self, *arguments: Any, **named: Any) -> None:
+        super()._load_from_state_dict(*arguments, **named)
+        self.batches = int(self.num_batches_tracked)
 
 
 class Dense(nn.Module):
@@ -131,6 +148,62 @@ class Propagation(MLP):
         return self.finish(mapped if skip is None else mapped + self.first.map(skip, first=features.shape[1]))
 
 
+Level = tuple[Points, Tensor | None]
+"""The points of one level of an encoder, and the features that it hands across to the decoder."""
+
+
+class Decoder(nn.ModuleList):
+    """Stages with `Propagation`'s arguments, from the coarsest level back to the batch."""
+
+    def forward(self, levels: list[Level], scored_points: int | None) -> tuple[Tensor, Tensor | None]:
+        """The last stage's features, and the rows of the batch that they are for, if not all.
+
+        That stage sees each point alone, so in training a random `scored_points` of each sample estimate the same loss.
+        """
+        (batch, skip), *between, (points, features) = levels
+        rows = None
+        if self.training and scored_points is not None:
+            batch, rows = batch.select([order[:scored_points] for order in ops.shuffled(batch, draw_seed(self))])
+            skip = None if skip is None else ops.gather(skip, rows)
+        for stage, (fine, own) in zip(self, [*reversed(between), (batch, skip)], strict=True):
+            points, features = fine, stage(features, points, fine, own)
+        assert features is not None
+        return features, rows
+
+
+class Residual(nn.Module):
+    """Two layers, with the last ReLU after the addition."""
+
+    def __init__(self, width: int, hidden: int, bias: bool = True) -> None:
+        super().__init__()
+        self.into, self.back = Dense(width, hidden, bias), Dense(hidden, width, bias, slope=LINEAR)
+
+    def forward(self, features: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        return (self.back(self.into(features)) + (features if shortcut is None else shortcut)).relu_()
+
+
+class Affine(nn.Module):
+    """A learned scale and shift for each channel."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.scale, self.shift = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.addcmul(self.shift, features, self.scale)
+
+
+def sample_layer(inputs: int, outputs: int) -> nn.Module:
+    """`Dense` for one vector a sample. It has layer norm, since batch norm cannot train on one or two rows."""
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.ReLU())
+
+
+def standardised(values: Tensor, points: Points) -> Tensor:
+    """`values`, whose first axis is `points`, divided by one standard deviation for each sample."""
+    samples = [(own, own.var(correction=0)) for own in points.split(values)]
+    return torch.cat([own * torch.where(variance > 1e-12, variance, 1).rsqrt() for own, variance in samples])
+
+
 class HalfDropout(nn.Module):
     """Dropout of 0.5, which needs one random bit for each value where torch's draws a whole number."""
 
@@ -141,20 +214,10 @@ class HalfDropout(nn.Module):
         return features * (words.view(torch.uint8)[: features.numel()] & 2).view(features.shape).to(features.dtype)
 
 
-def plain_head(classes: int) -> nn.Module:
-    return nn.Sequential(Dense(128, 128), HalfDropout(), nn.Linear(128, classes))
+def plain_head(classes: int, bias: bool = True) -> nn.Module:
+    return nn.Sequential(Dense(128, 128, bias), HalfDropout(), nn.Linear(128, classes))
 
 
 def draw_seed(module: nn.Module) -> int:
     """A fresh seed from torch's generator in training, and always the same one in evaluation."""
-    return int(torch.randint(1 << 31, ())) if module.training else 0
-
-
-def points_to_score(module: nn.Module, points: Points, count: int | None) -> tuple[Points, Tensor | None]:
-    """In training, a random `count` points of each sample and their rows; otherwise all the points.
-
-    Where a network's last layers see each point alone, a random share of the points estimates the same loss.
-    """
-    if count is None or not module.training:
-        return points, None
-    return points.select([order[:count] for order in ops.shuffled(points, draw_seed(module))])
+    return int(torch.randint(1 << 31, (), device="cpu")) if module.training else 0

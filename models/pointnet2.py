@@ -7,13 +7,14 @@ from minimarket.models.batch import Batch, Prediction
 from minimarket.models.layers import (
     Abstraction,
     Count,
+    Decoder,
     FourCounts,
     FourRadii,
+    Level,
     Members,
     Propagation,
     draw_seed,
     plain_head,
-    points_to_score,
 )
 
 
@@ -31,12 +32,11 @@ class PointNet2(nn.Module):
         down = (6, 32, 32, 64), (64, 64, 64, 128), (128, 128, 128, 256), (256, 256, 256, 512)
         up = (768, 256, 256), (384, 256, 256), (320, 256, 128), (128, 128, 128, 128)
         self.down = nn.ModuleList(Abstraction(*widths) for widths in down)
-        self.up = nn.ModuleList(Propagation(*widths) for widths in up)
+        self.up = Decoder(Propagation(*widths) for widths in up)
         self.head = plain_head(classes)
 
     def forward(self, batch: Batch) -> Prediction:
-        scored, rows = points_to_score(self, batch, self.scored_points)
-        levels: list = [(scored, None)]
+        levels: list[Level] = [(batch, None)]
         points: ops.Points = batch
         features = batch.features
         for stage, count, radius in zip(self.down, self.centres, self.radii, strict=True):
@@ -44,6 +44,5 @@ class PointNet2(nn.Module):
             groups = ops.ball(points, centres, radius, self.members, draw_seed(self))
             points, features = centres, stage(features, ops.offsets(points, centres, groups), groups)
             levels.append((points, features))
-        for stage, (fine, skip) in zip(self.up, reversed(levels[:-1]), strict=True):
-            points, features = fine, stage(features, points, fine, skip)
+        features, rows = self.up(levels, self.scored_points)
         return Prediction(self.head(features), rows=rows)

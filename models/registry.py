@@ -16,7 +16,17 @@ if TYPE_CHECKING:
 
 GROUP = "minimarket.networks"
 _BUILT_IN = {
+    "pointnet": "PointNet",
     "pointnet2": "PointNet2",
+    "randlanet": "RandLANet",
+    "pointweb": "PointWeb",
+    "pointcnn": "PointCNN",
+    "pointmlp": "PointMLP",
+    "dgcnn": "DGCNN",
+    "ptv3": "PTv3",
+    "pointnext": "PointNeXt",
+    "fpt": "FPT",
+    "pointenet": "PointeNet",
 }
 
 

@@ -27,15 +27,17 @@ def mix(features: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
     return functional.embedding_bag(rows, features, per_sample_weights=weights.to(features.dtype), mode="sum")
 
 
-def offsets(points: Points, centres: Points, groups: Groups) -> Tensor:
-    """Each member's position minus its centre's."""
+def offsets(points: Points, centres: Points, groups: Groups | Tensor) -> Tensor:
+    """Each member's position minus its centre's: a row for each member, or M×k×3 for an M×k table."""
+    if isinstance(groups, Tensor):
+        return gather(points.xyz, groups) - centres.xyz[:, None]
     return gather(points.xyz, groups.members) - gather(centres.xyz, groups.owner)
 
 
 def interpolate(features: Tensor, coarse: Points, fine: Points) -> Tensor:
     """Features at the fine points, from the 3 nearest coarse ones by inverse squared distance."""
     rows = nearest(coarse, fine, 3)
-    weights = 1 / ((gather(coarse.xyz, rows) - fine.xyz[:, None]).square_().sum(dim=2) + 1e-10)
+    weights = 1 / (offsets(coarse, fine, rows).square_().sum(dim=2) + 1e-10)
     return mix(features, rows, weights / weights.sum(dim=1, keepdim=True))
 
 

@@ -38,8 +38,9 @@ class _Normalise(torch.autograd.Function):
             (norm.running_mean.numpy(), mean if bias is None else mean + array(bias)),
             (norm.running_var.numpy(), variance * (count / (count - 1))),
         ):
-            running += norm.momentum * (seen - running)
-        ctx.spread = np.sqrt(variance + np.float32(norm.eps))
+            running[:] = (1 - norm.momentum) * running + norm.momentum * seen
+        # Any spread gives a constant channel the same output, but √ε at every layer would overflow its gradient.
+        ctx.spread = np.where(variance > 0, np.sqrt(variance + np.float32(norm.eps)), np.float32(1))
         ctx.mean, ctx.scale, ctx.slope, ctx.biased = mean, array(gain) / ctx.spread, slope, bias is not None
         kept = values if rows is None else values.gather(0, rows)
         out = kept.new_empty(kept.shape)

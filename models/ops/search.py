@@ -28,7 +28,8 @@ def farthest(points: Points, count: int) -> tuple[Points, Tensor]:
 def shuffled(points: Points, seed: int) -> list[Tensor]:
     """A random order of each sample's own rows, which does not depend on the other samples."""
     generator = torch.Generator()
-    return [torch.randperm(size, generator=generator.manual_seed(seed)).to(points.xyz.device) for size in points.sizes]
+    orders = [torch.randperm(size, generator=generator.manual_seed(seed), device="cpu") for size in points.sizes]
+    return [order.to(points.xyz.device) for order in orders]
 
 
 def nearest(points: Points, queries: Points, k: int) -> Tensor:
@@ -39,14 +40,6 @@ def nearest(points: Points, queries: Points, k: int) -> Tensor:
     table = torch.zeros((len(queries), k), dtype=torch.int64)
     _search([partial(tree.nearest, *own) for own in points.trees], queries, table)
     return table.add_(_first_rows(points, queries)[:, None])
-
-
-@torch.no_grad()
-def nearest_features(features: Tensor, points: Points, k: int) -> Tensor:
-    """As `nearest`, for each of `points`, but by the distance between their features."""
-    with torch.autocast(features.device.type, enabled=False):
-        pairs = zip(points.split(features.float()), points.starts, strict=True)
-        return torch.cat([tiled.nearest(own, own, k) + start for own, start in pairs])
 
 
 def ball(points: Points, centres: Points, radius: float, k: int, seed: int = 0) -> Groups:

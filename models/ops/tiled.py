@@ -26,7 +26,7 @@ def farthest(samples: tuple[Tensor, ...], counts: list[int]) -> list[Tensor]:
 def nearest(among: Tensor, queries: Tensor, k: int) -> Tensor:
     found = min(k, len(among))
     out = queries.new_empty((len(queries), found), dtype=torch.int64)
-    for rows, gaps in _gaps(among, queries) if among.shape[1] <= 3 else _ranking(among, queries):
+    for rows, gaps in _gaps(among, queries):
         out[rows] = gaps.topk(found, largest=False).indices
     return out[:, torch.arange(k, device=out.device) % found]
 
@@ -40,7 +40,7 @@ def ball(among: Tensor, ranks: Tensor, reach: float, queries: Tensor, k: int) ->
     return out
 
 
-def _tiles(among: Tensor, queries: Tensor) -> list[slice]:
+def tiles(among: Tensor, queries: Tensor) -> list[slice]:
     step = max(32, TILE.get(among.device.type, LARGE_TILE) // len(among))
     return [slice(start, start + step) for start in range(0, len(queries), step)]
 
@@ -48,17 +48,8 @@ def _tiles(among: Tensor, queries: Tensor) -> list[slice]:
 def _gaps(among: Tensor, queries: Tensor) -> Iterator[tuple[slice, Tensor]]:
     """Squared distances from differences, which stay exact far from the origin."""
     axes = among.T.contiguous()
-    for rows in _tiles(among, queries):
+    for rows in tiles(among, queries):
         gaps = (queries[rows, :1] - axes[0]).square_()
         for axis in range(1, len(axes)):
             gaps += (queries[rows, axis, None] - axes[axis]).square_()
         yield rows, gaps
-
-
-def _ranking(among: Tensor, queries: Tensor) -> Iterator[tuple[slice, Tensor]]:
-    """|b|² − 2ab orders wide features as their distance does, with one product. Centring keeps it accurate."""
-    middle = among.mean(dim=0)
-    among, queries = among - middle, queries - middle
-    lengths = among.square().sum(dim=1)
-    for rows in _tiles(among, queries):
-        yield rows, torch.addmm(lengths, queries[rows], among.T, alpha=-2)

@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 
 from minimarket.models import ops
-from minimarket.models.layers import Abstraction, Dense, HalfDropout
+from minimarket.models.layers import Abstraction, Dense, HalfDropout, Norm
 
 pytestmark = pytest.mark.usefixtures("either_path")
 COUNTS = [1, 70, 3, 26]
@@ -46,6 +46,7 @@ def test_a_dense_layer_equals_torchs_linear_batch_norm_and_relu(training, pooled
     ours = Dense(6, 13, slope=slope).train(training)
     for tensor in (ours.norm.weight, ours.norm.bias, ours.norm.running_mean):
         tensor.data.normal_()
+    ours.norm.batches = 100
     plain, features = copy.deepcopy(ours), (torch.randn(100, 6) + 3).requires_grad_()
     expected = functional.leaky_relu(torch.nn.BatchNorm1d.forward(plain.norm, plain.linear(features)), slope)
     if pooled:
@@ -54,6 +55,17 @@ def test_a_dense_layer_equals_torchs_linear_batch_norm_and_relu(training, pooled
     assert_same_values_and_gradients(out, expected, [features, *ours.parameters()], [features, *plain.parameters()])
     torch.testing.assert_close(ours.norm.running_mean, plain.norm.running_mean)
     torch.testing.assert_close(ours.norm.running_var, plain.norm.running_var)
+
+
+def test_running_moments_start_from_the_first_batch_and_resume_exactly():
+    first, second, resumed = 0.001 * torch.randn(500, 3), 0.001 * torch.randn(500, 3), Norm(3)
+    norm = Norm(3, momentum=0.01)
+    norm(first)
+    torch.testing.assert_close(norm.running_var, first.var(dim=0), atol=0, rtol=1e-4)
+    resumed.load_state_dict(norm.state_dict())
+    norm(second)
+    resumed(second)
+    assert torch.equal(resumed.running_var, norm.running_var)
 
 
 def test_mapping_before_the_gather_equals_mapping_after_it():

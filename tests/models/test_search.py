@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from minimarket.models import ops
+from minimarket.models.ops import features as feature_search
 from minimarket.models.ops import search, tiled
 
 pytestmark = pytest.mark.usefixtures("either_path")
@@ -78,6 +79,7 @@ def test_work_cut_into_tiles_or_threads_gives_the_same_neighbours(monkeypatch):
 
 
 def test_tiled_neighbours_in_feature_space_agree_with_the_dense_matrix(monkeypatch):
+    monkeypatch.setattr(feature_search, "_SIDE", 90)
     monkeypatch.setitem(tiled.TILE, "cpu", 1)
     points, features = ops.Points(torch.rand(203, 3), (200, 3)), torch.randn(203, 64) + 100
     gaps = squared_distances(*[ops.Points(features, points.sizes)] * 2)
