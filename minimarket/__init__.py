@@ -16,6 +16,7 @@ _HOMES = {
     "evaluate": "pipeline.evaluate",
     "info": "facts",
     "list_models": "pipeline.train",
+    "run_demo": "demo.tour",
     "run_job": "pipeline.job",
     "load_run": "pipeline.finder",
     "segment": "pipeline.segment",

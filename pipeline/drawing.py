@@ -8,6 +8,7 @@ import numpy as np
 
 from minimarket.core.camera import look_at
 from minimarket.core.cloud import Cloud
+from minimarket.pipeline.density import spacing
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _BACKDROP = 235
@@ -46,7 +47,8 @@ def _nearest_points(points: np.ndarray, width: int, height: int) -> np.ndarray:
     ranks[row[far_first].astype(np.int64) * width + column[far_first].astype(np.int64)] = np.arange(len(inside)) + 1
     ranks = ranks.reshape(height, width)
     # Points are drawn as squares, larger where there are few, and the nearest wins.
-    side = int(np.clip(np.sqrt((high - low).prod() * scale**2 / len(points)), 2, 4))
+    apart = np.nan_to_num(spacing(np.pad(flat[:: (every := len(flat) // 20_000 + 1)], ((0, 0), (0, 1))))) / every**0.5
+    side = int(np.clip(np.ceil(1.3 * scale * apart), 2, 12))
     ranks = cv2.dilate(ranks, np.ones((side, side), np.uint8))
     return np.append(-1, far_first)[ranks.astype(np.int64).clip(max=len(inside))]
 

@@ -13,6 +13,8 @@ from minimarket.core.files import PathLike
 from minimarket.core.settings import Settings, read_yaml, validate
 from minimarket.models import registry
 
+RECIPES = Path(configs.__file__).parent / "recipes"
+
 ChunkPoints = Annotated[int, Field(ge=1, le=1_000_000)]
 Voxel = Annotated[float, Field(ge=1e-5, le=0.1)]
 Aliens = Annotated[int, Field(ge=0, le=1000)]
@@ -99,7 +101,7 @@ def read_recipe(
         raise MinimarketError(f"{source}: is for {given['model']}, and --model is {name}. Leave one of them out.")
     if name not in registry.names():
         raise MinimarketError(f"There is no model called {name!r}. `minimarket models` lists them.")
-    own = Path(configs.__file__).parent / "recipes" / f"{name}.yaml"
+    own = RECIPES / f"{name}.yaml"
     merged = read_yaml(own) if own.is_file() else {}
     for key, value in (given | ({"epochs": epochs} if epochs else {})).items():
         both = isinstance(value, dict) and isinstance(merged.get(key), dict)

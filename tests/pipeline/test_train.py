@@ -8,11 +8,10 @@ import yaml
 from safetensors.numpy import load_file
 
 import minimarket
-from minimarket import configs
 from minimarket.core.errors import MinimarketError
 from minimarket.core.scene import write_scene
 from minimarket.pipeline.points import trainer
-from minimarket.pipeline.points.recipe import Schedule, read_recipe
+from minimarket.pipeline.points.recipe import RECIPES, Schedule, read_recipe
 from minimarket.pipeline.runs import RunRecord, open_run, training_run
 from tests.pipeline.made_up import GREEN, RED, TINY, squares, write_authors_samples, write_dataset
 
@@ -115,7 +114,7 @@ def test_bad_options_are_refused_before_a_folder_is_made(chunks, tmp_path, optio
 
 
 def test_every_shipped_recipe_is_valid():
-    files = list((Path(configs.__file__).parent / "recipes").glob("*.yaml"))
+    files = list(RECIPES.glob("*.yaml"))
     assert "pointnet2" in {read_recipe(None, file, None).model for file in files}
 
 
