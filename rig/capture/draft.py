@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -24,7 +25,7 @@ class _Code(msgspec.Struct):
 
 
 class Draft:
-    def __init__(self, folder: Path, home: Path, record: ItemRecord) -> None:
+    def __init__(self, folder: Path, home: Path, record: ItemRecord, overwrite: bool) -> None:
         """`folder` is `home`, or a hidden one beside it while `home` holds a finished item that is to be replaced."""
         self.item, self.home = Item(folder, record), home
         self.outdated = False
@@ -32,10 +33,12 @@ class Draft:
         if (folder / RECORD).is_file():
             old = open_item(folder)
             record.name = record.name or old.record.name
-            self.outdated = bool(old.views) and (old.record.rig, old.record.calibration) != (
-                record.rig,
-                record.calibration,
-            )
+            self.outdated = bool(old.views) and _setup(old.record) != _setup(record)
+            if old.views and _setup(old.record)[0] != _setup(record)[0] and not overwrite:
+                raise MinimarketError(
+                    f"{home}: its unfinished capture has other steps or light levels ({_plan_in_words(old.record)}). "
+                    "Give the same ones to go on, or pass --overwrite to start again."
+                )
             if not self.outdated:
                 spoiled = {view.step for view in old.views if damage(old, view)}
                 record.views = [view for view in old.views if view.step not in spoiled]
@@ -110,7 +113,17 @@ def open_draft(dataset: Path, record: ItemRecord, overwrite: bool) -> Iterator[D
             finished = True
         if finished and not overwrite:
             raise MinimarketError(f"{home}: is already captured. Pass --overwrite to record it again.")
-        yield Draft(_beside(home, "new") if finished else home, home, record)
+        yield Draft(_beside(home, "new") if finished else home, home, record, overwrite)
+
+
+def _setup(record: ItemRecord) -> tuple[Any, ...]:
+    """What views must share to be one capture. The table's port and speed may change between runs."""
+    rig = record.rig or {}
+    return rig.get("plan"), rig.get("cameras"), record.calibration
+
+
+def _plan_in_words(record: ItemRecord) -> str:
+    return ", ".join(f"{key}: {value}" for key, value in (_setup(record)[0] or {}).items())
 
 
 def _home(dataset: Path, code: str) -> Path:

@@ -68,7 +68,7 @@ class Recorder:
 
         if draft.outdated:
             draft.outdated = False
-            self._emit(Restarted("the plan, the rig or its calibration has changed"))
+            self._emit(Restarted("the plan, the cameras or their calibration have changed"))
         if draft.steps and not self._angle_known:
             if station.find_angle(draft):
                 self._emit(Resumed(len(draft.item.views)))
@@ -111,7 +111,7 @@ class Recorder:
             except FrameMissed as fault:
                 faults.append(fault)
                 continue
-            if spoiled := self._screens[name].fault([shot.reading for shot in takes[name].exposures], degrees):
+            if spoiled := self._screens[name].fault(takes[name], degrees):
                 faults.append(spoiled)
         if faults:
             raise faults[0]
