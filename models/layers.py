@@ -30,7 +30,6 @@ class Norm(nn.BatchNorm1d):
     that a trace of that 1 would spoil a short training.
     """
 
-    weight: Tensor
     running_mean: Tensor
     running_var: Tensor
     num_batches_tracked: Tensor

@@ -1,12 +1,12 @@
 """The CPU's searches within one sample, on a balanced k-d tree. Node i has the children 2i and 2i+1."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
 LEAF = 24
-_FAR = np.float32(np.inf)
+_FAR: Any = np.float32(np.inf)
 _kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 
@@ -142,7 +142,7 @@ def nearest(
                 left, right = _to_box(boxes, 2 * node, x, y, z), _to_box(boxes, 2 * node + 1, x, y, z)
                 node, gap = 2 * node + (right < left), min(left, right)
                 stack[depth] = node ^ 1
-                depth += max(left, right) < worst
+                depth += int(max(left, right) < worst)
             if gap < worst:
                 for i in range(spans[node, 0], spans[node, 1]):
                     gap = _to_point(xyz, i, x, y, z)
@@ -164,7 +164,7 @@ def ball(
     boxes: np.ndarray,
     spans: np.ndarray,
     ranks: np.ndarray,
-    reach: float,
+    reach: np.float32,
     queries: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -184,7 +184,7 @@ def ball(
             else:
                 for i in range(spans[node, 0], spans[node, 1]):
                     inside[count] = rows[i]
-                    count += _to_point(xyz, i, x, y, z) <= reach
+                    count += int(_to_point(xyz, i, x, y, z) <= reach)
         if count > out.shape[1]:
             for i in range(count):
                 keys[i] = ranks[inside[i]]
