@@ -56,11 +56,12 @@ def _pose_by_markers(grey: np.ndarray, camera: Pinhole, board: Board, stretch: t
     quads, numbers, _ = cv2.aruco.ArucoDetector(DICTIONARY).detectMarkers(stretched)
     if numbers is None:
         return None
-    ours = numbers.ravel() < len(board.markers)
+    ids = numbers.ravel().astype(int)
+    ours = ids < len(board.markers)
     if ours.sum() < 3:
         return None
     pixels = (np.array(quads, np.float64)[ours].reshape(-1, 2) + 0.5) / stretch - 0.5
-    points = board.markers[numbers.ravel()[ours]].reshape(-1, 3)
+    points = board.markers[ids[ours]].reshape(-1, 3)
     homography, fitting = cv2.findHomography(points[:, :2], pixels, cv2.RANSAC, 4)  # A misread marker is far off.
     if homography is None or fitting.sum() < 8:
         return None

@@ -42,8 +42,8 @@ def solve(sightings: Sightings, lenses: Mapping[str, Pinhole]) -> Geometry:
     if blind := [f'"{name}" ({len(seen)})' for name, seen in sightings.items() if len(seen) < MIN_STOPS]:
         raise PoorCalibration(
             f"each camera must find the board at {MIN_STOPS} stops or more, unlike {', '.join(blind)}. "
-            "Check that the board is in view and free of glare. For a camera less than 15° above the table, "
-            "prop one edge of the board up by about 5 cm."
+            "Check with `minimarket doctor --pictures DIR` that the board is in view and free of glare. "
+            "For a camera less than 15° above the table, prop one edge of the board up by about 5 cm."
         )
     return _adjust(_chain(sightings, _board_on_table(sightings)), sightings, lenses)
 

@@ -20,13 +20,13 @@ class Turning:
 
 
 def measure_turning(asked: Sequence[float], angles: Mapping[int, float]) -> Turning:
-    """`asked` is in degrees, by stop. A short first move keeps a table that turns many times too far from aliasing."""
+    """`asked` is in degrees, by stop. The shortest move tells how many whole turns lie in each of the others."""
     stops = sorted(angles)
     commanded = np.array([asked[stop] - asked[stops[0]] for stop in stops])
     turned = np.degrees([angles[stop] - angles[stops[0]] for stop in stops])
-    for index in range(1, len(stops)):
-        expected = turned[index - 1] * commanded[index] / commanded[index - 1] if index > 1 else 0
-        turned[index] += 360 * np.round((expected - turned[index]) / 360)
+    gaps, moves = np.diff(commanded), np.diff(turned)
+    expected = gaps * ((moves[gaps.argmin()] + 180) % 360 - 180) / gaps.min()
+    turned[1:] = np.cumsum(moves + 360 * np.round((expected - moves) / 360))
     line = np.polyfit(commanded, turned, 1)
     return Turning(float(line[0]), float(np.abs(turned - np.polyval(line, commanded)).max()), float(commanded[-1]))
 

@@ -30,8 +30,10 @@ Size = Annotated[tuple[_Pixels, _Pixels], BeforeValidator(_split_size)]
 class Plan(Settings):
     """At each step of one turn, every camera records at each light level."""
 
-    steps: int = Field(50, ge=1, le=MAX_STEPS)
-    levels: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field((0.3, 0.6, 1.0), min_length=1, max_length=16)
+    steps: int = Field(default=50, ge=1, le=MAX_STEPS)
+    levels: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field(
+        default=(0.3, 0.6, 1.0), min_length=1, max_length=16
+    )
 
     @field_validator("levels")
     @classmethod
@@ -49,10 +51,10 @@ class Placement(Settings):
 
     azimuth: float = 0
     """Degrees anticlockwise, seen from above."""
-    elevation: float = Field(35, ge=0, le=90)
+    elevation: float = Field(default=35, ge=0, le=90)
     """Degrees above the table top."""
-    distance: float = Field(0.65, gt=0.05, le=5)
-    aim: float = Field(0.12, ge=-1, le=1)
+    distance: float = Field(default=0.65, gt=0.05, le=5)
+    aim: float = Field(default=0.12, ge=-1, le=1)
     """The height on the table's axis that the camera faces."""
 
     @property
@@ -68,18 +70,18 @@ class CameraConfig(Settings):
     """Part of each view's file name."""
     driver: str = "realsense"
     model: str = "D435"
-    serial: str = Field("", pattern=r"^[A-Za-z0-9_.:-]{0,64}$")
+    serial: str = Field(default="", pattern=r"^[A-Za-z0-9_.:-]{0,64}$")
     placement: Placement = Placement()
     depth: Size | None = None
     """Left out, the model's best mode."""
     color: Size = (1280, 720)
-    fps: int = Field(30, ge=1, le=300)
-    exposure: float = Field(0.0102, gt=0, le=1)
+    fps: int = Field(default=30, ge=1, le=300)
+    exposure: float = Field(default=0.0102, gt=0, le=1)
     """Of the colour picture, in seconds. The default is ten periods of Grbl's dimmer."""
-    gain: float = Field(64, ge=0)
-    white_balance: float = Field(4600, ge=2000, le=10000)
+    gain: float = Field(default=64, ge=0)
+    white_balance: float = Field(default=4600, ge=2000, le=10000)
     """Kelvin."""
-    depth_exposure: float = Field(0.0085, gt=0, le=1)
+    depth_exposure: float = Field(default=0.0085, gt=0, le=1)
     """Seconds. Dark items give more depth with a longer one."""
     projector: bool = True
     options: dict[str, Any] = {}
@@ -101,20 +103,20 @@ class TableConfig(Settings):
     driver: str = "grbl"
     """`grbl`, `hand`, `sim`, or the name of an entry point."""
     port: str | None = None
-    baud: int = Field(115200, gt=0)
-    pulses_per_turn: float = Field(3200, ge=50, le=1_000_000)
+    baud: int = Field(default=115200, gt=0)
+    pulses_per_turn: float = Field(default=3200, ge=50, le=1_000_000)
     """The motor's steps a turn, times its microsteps, times the gear ratio."""
-    speed: float = Field(60, ge=0.1, le=720)
+    speed: float = Field(default=60, ge=0.1, le=720)
     """Degrees a second."""
-    acceleration: float = Field(180, ge=0.1, le=10000)
+    acceleration: float = Field(default=180, ge=0.1, le=10000)
     """Degrees a second squared."""
     reverse: bool = False
     """True if the motor is wired to turn clockwise."""
-    settle: float = Field(0.2, ge=0, le=60)
+    settle: float = Field(default=0.2, ge=0, le=60)
     """Seconds for the item to stop swaying after a move. The orchestrator waits them, not the driver."""
-    radius: float = Field(0.17, ge=0.02, le=1)
+    radius: float = Field(default=0.17, ge=0.02, le=1)
     """Of the platter. Nothing beyond it is kept."""
-    headroom: float = Field(0.40, ge=0.02, le=2)
+    headroom: float = Field(default=0.40, ge=0.02, le=2)
     """Nothing higher above the platter is kept."""
     options: dict[str, Any] = {}
 

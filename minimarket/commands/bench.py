@@ -95,7 +95,7 @@ def _print_report(report: "Report") -> None:
     for name, camera in report.cameras.items():
         print(
             f"{name:{width}}  {camera.stops:5}  {1000 * camera.error:5.2f} mm  {1000 * camera.depth_offset:+9.1f} mm  "
-            f"{camera.distance:6.3f} m  {camera.elevation:8.1f}°  {camera.azimuth:6.1f}°"
+            f"{camera.distance:6.3f} m  {camera.elevation:8.1f}°  {round(camera.azimuth, 1) % 360:6.1f}°"
         )
     turning = report.turning
     print(f"The table turns {360 * turning.ratio:.2f}° for 360°, evenly to within {turning.unevenness:.2f}°.")
@@ -105,4 +105,4 @@ def _print_report(report: "Report") -> None:
         height = f"and up to {1000 * fit.height:3.0f} mm tall (limited by {limit})"
         no_base = f"does not fit: {limit} cannot see its base. Aim it lower, or move it back."
         print(f"  {1000 * fit.width:3.0f} mm wide {height if fit.height else no_base}")
-    print(f"Wrote {report.file}." if report.file else "This rig is simulated, so nothing was stored.")
+    print(f"Wrote {report.file}." if report.file else "The built-in rig needs no calibration, so nothing was stored.")

@@ -1,9 +1,10 @@
 """Measuring a rig: turn the board, fit the cameras, then record the empty table."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ from minimarket.rig.calibrated import (
     record_empty_table,
     write_calibration,
 )
-from minimarket.rig.config import read_rig, rig_path
+from minimarket.rig.config import SIM, read_rig, rig_path
 from minimarket.rig.devices import Snapshot
 from minimarket.rig.drivers.by_hand import Ask, ask_at_terminal
 
@@ -87,27 +88,26 @@ def calibrate(
     """Calibrate a rig and store the result beside its file. A poor result is refused, and the old one stays.
 
     `square` is the printed side of the board's squares, and `tolerance` the largest error to accept, in metres.
-    A simulated rig is only a rehearsal: its captures know where its cameras stand, so nothing is stored.
+    The rig `sim` has no folder of its own, so nothing is stored for it.
     """
     path, config, board = rig_path(rig), read_rig(rig), Board(square)
-    try:
-        if config.simulated:
-            from minimarket.rig.bench.rehearsal import Rehearsal
+    if config.simulated:
+        from minimarket.rig.bench.rehearsal import Rehearsal
 
-            stage = Rehearsal(config, seed)
-            return measure(stage.rig, stage.lay_board, stage.clear_table, board, tolerance, progress)
+        stage = Rehearsal(config, seed)
+        devices, lay_board, clear_table = stage.rig, stage.lay_board, stage.clear_table
+    else:
         if not (pdf := path.with_name("board.pdf")).exists():
             write_board(pdf, paper)
-        report = measure(
-            assemble(config, str(path)),
-            lambda: ask(f"Print {pdf} at 100%, glue it to something stiff, and lay it in the middle of the table."),
-            lambda: ask("Take the board off, leave the table bare, and step out of the cameras' view."),
-            board,
-            tolerance,
-            progress,
-        )
+        devices = assemble(config, str(path))
+        lay_board = partial(ask, f"Print {pdf} at 100%, glue it to something flat, and lay it on the table's middle.")
+        clear_table = partial(ask, "Take the board off, leave the table bare, and step out of the cameras' view.")
+    try:
+        report = measure(devices, lay_board, clear_table, board, tolerance, progress)
     except PoorCalibration as fault:
         raise PoorCalibration(f"{rig}: not calibrated: {fault}") from None
+    if rig == SIM:
+        return report
     file = config.calibration_path(path)
     if file.is_file():
         write_bytes(file.with_name(f"{file.name}.previous"), file.read_bytes())
@@ -183,7 +183,7 @@ def _sight(
         return sighting, depth_ratio(sighting, depth, optics.depth, np.linalg.inv(optics.color_from_depth))
 
     with ThreadPoolExecutor() as pool:
-        studies = {}
+        studies: dict[tuple[str, int], Future[tuple[Sighting, float] | None]] = {}
         for stop, degrees in enumerate(asked):
             progress("Turning the board", stop, len(asked))
             studies |= {(name, stop): pool.submit(study, shot) for name, shot in turn_and_look(rig, degrees).items()}

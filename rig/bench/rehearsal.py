@@ -8,19 +8,20 @@ from minimarket.rig.assembly import Rig
 from minimarket.rig.config import RigConfig
 from minimarket.rig.sim import things
 from minimarket.rig.sim.groceries import built_in
+from minimarket.rig.sim.products import PAPER_TARGET
 from minimarket.rig.sim.twins import simulated_rig
 from minimarket.rig.sim.world import World
 
 
 def rig_with_item(config: RigConfig, seed: int = 0) -> Rig:
-    return simulated_rig(World(config, built_in("5410126116953"), seed))
+    return simulated_rig(World(config, built_in(PAPER_TARGET), seed))
 
 
 class Rehearsal:
     """A rig whose cameras stand `shift` metres and `twist` degrees from their placements, and its operator."""
 
     def __init__(
-        self, config: RigConfig, seed: int = 0, shift: float = 0.005, twist: float = 0.3, print_scale: float = 1
+        self, config: RigConfig, seed: int = 0, shift: float = 0, twist: float = 0, print_scale: float = 1
     ) -> None:
         random = np.random.default_rng(seed)
         poses = {}

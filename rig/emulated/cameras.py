@@ -71,7 +71,7 @@ class EmulatedCamera:
         shift.translation = optics.color_from_depth[:3, 3].tolist()
         self._profiles["depth"].register_extrinsics_to(self._profiles["color"], shift)
         self._film, self._mechanics, self._period = lru_cache(maxsize=3)(film), mechanics, 1 / fps
-        self._blank = {
+        self._blank: dict[str, np.ndarray] = {
             "depth": np.zeros((optics.depth.height, optics.depth.width), np.uint16),
             "color": np.full((optics.color.height, optics.color.width, 3), 128, np.uint8),
         }

@@ -39,6 +39,14 @@ class Firmware:
         self._reports = 0
         self._forget()
 
+    def _forget(self) -> None:
+        self._typed = ""
+        self._lines: deque[str] = deque()
+        self._running: Waits | None = None
+        self._held: int | None = None
+        self._relative = self._inches = self._lit = False
+        self._rpm = self._feed = 0.0
+
     def power_up(self) -> None:
         self.mechanics.halt()
         self._zero = round(self.mechanics.rest.position)
@@ -81,14 +89,6 @@ class Firmware:
                 return wake
             self._running = None
         return math.inf
-
-    def _forget(self) -> None:
-        self._typed = ""
-        self._lines: deque[str] = deque()
-        self._running: Waits | None = None
-        self._held: int | None = None
-        self._relative = self._inches = self._lit = False
-        self._rpm = self._feed = 0.0
 
     def _restart(self) -> None:
         self._forget()

@@ -68,6 +68,11 @@ def test_a_wrong_drive_is_refused_with_the_setting_that_puts_it_right(faults, me
         judge_motor(**faults)
 
 
+def test_a_board_that_faces_away_for_half_the_turn_still_gives_the_ratio():
+    angles = {stop: np.radians((ASKED[stop] + 180) % 360) for stop in (0, 8, 9, 10, 11, 12, 13)}
+    assert verdicts.measure_turning(ASKED, angles).ratio == pytest.approx(1)
+
+
 def test_a_hand_may_miss_by_a_little_but_not_turn_the_wrong_way():
     verdicts.check_hand(verdicts.Turning(1.004, 2, 330), 4)
     for turning, message in ((verdicts.Turning(-1, 1, 330), "clockwise"), (verdicts.Turning(1, 9, 330), "by 9°")):

@@ -1,15 +1,20 @@
 import json
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from benchmarks.calibration import pose_errors
+from benchmarks.calibration import distances, pose_errors
 from minimarket.calibration.board import Board
 from minimarket.calibration.solve import PoorCalibration
+from minimarket.core.camera import moved
 from minimarket.rig.bench import calibrate as calibrating
 from minimarket.rig.bench.rehearsal import Rehearsal
 from minimarket.rig.calibrated import read_calibration
-from minimarket.rig.config import RigConfig
-from minimarket.rig.sim.groceries import built_in
+from minimarket.rig.capture.capturing import record_item
+from minimarket.rig.config import Plan, RigConfig, read_rig
+from minimarket.rig.sim.groceries import build, built_in
+from minimarket.rig.sim.products import PAPER_TARGET, product
 
 LENSES = {"driver": "sim", "depth": "424x240", "color": "848x480"}
 SETTINGS = {
@@ -57,10 +62,24 @@ def test_a_table_that_is_not_bare_is_not_recorded_as_empty(left, message):
     stage = Rehearsal(ALONE)
 
     def clear_badly():
-        stage.world.item = built_in("5410126116953") if left == "jar" else stage.world.item
+        stage.world.item = built_in(PAPER_TARGET) if left == "jar" else stage.world.item
 
     with pytest.raises(PoorCalibration, match=message):
         calibrating.measure(stage.rig, stage.lay_board, clear_badly)
+
+
+def test_a_measured_rig_keeps_all_of_a_15_mm_sachet_and_a_350_mm_bottle_and_none_of_the_table(tmp_path):
+    paper = read_rig("sim")
+    stage = Rehearsal(paper.model_copy(update={"cameras": paper.cameras[2:3], "plan": Plan(steps=4, levels=[1])}))
+    report = calibrating.measure(stage.rig, stage.lay_board, stage.clear_table)
+    assert report.fits[0].height >= 0.35
+    for shape, size in (("box", (0.1, 0.07, 0.015)), ("bottle", (0.08, 0.08, 0.35))):
+        stage.world.item, stage.world.degrees = build(replace(product(PAPER_TARGET), shape=shape, size=size)), 0
+        item = record_item(PAPER_TARGET, tmp_path / shape, stage.rig, report.calibration).item
+        points = np.concatenate([moved(item.read(view).points, np.array(view.pose)) for view in item.views])
+        assert np.ptp(points[:, :2], axis=0) == pytest.approx(size[:2], abs=0.01)
+        assert points[:, 2].max() == pytest.approx(size[2], abs=0.004) and points[:, 2].min() < 0.008
+        assert distances(points, stage.world.item).max() < 0.007
 
 
 def test_the_command_reports_each_camera_and_the_size_that_fits(tmp_path, cli):
