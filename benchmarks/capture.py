@@ -4,6 +4,7 @@ python -m benchmarks.capture simulated [MESH]   the whole command, and how near 
 python -m benchmarks.capture delays             with the hardware's delays, beside a loop that does one thing at a time
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -36,13 +37,14 @@ def simulated(folder: Path, mesh: str | None = None) -> None:
     command = [sys.executable, "-m", "minimarket", "capture", CODE, "--dataset", str(folder), "--rig", "sim"]
     start = time.perf_counter()
     subprocess.run(command + (["--mesh", mesh] if mesh else []), check=True, capture_output=True)
-    seconds = time.perf_counter() - start
+    seconds, processor = time.perf_counter() - start, os.times().children_user + os.times().children_system
     item = open_item(folder / CODE)
     points = fused(item)
     low = points[points[:, 2] < 0.01]
     thing = read_mesh(mesh) if mesh else built_in(CODE)
     off, off_low = distances(thing, points[::20]), distances(thing, low)
     print(f"{len(item.views):,} views, {len(points):,} points, in {seconds:.1f} s with start-up")
+    print(f"{processor:.1f} s of processor time")
     print(f"{1000 * np.sqrt(np.mean(off**2)):.2f} mm RMS from the mesh, {1000 * off.max():.1f} mm at most (every 20th)")
     print(f"{np.count_nonzero(off_low > 0.008)} points within 10 mm of the table are over 8 mm from the mesh")
 

@@ -37,6 +37,8 @@ class Picture(msgspec.Struct, frozen=True):
     camera: Pinhole
     from_view: Matrix
     """From the view's frame to this camera's."""
+    checksums: tuple[str, str] | None = None
+    """SHA-256 of the colour file and of the mask's."""
 
 
 class View(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -124,8 +126,8 @@ def open_item(folder: Path) -> Item:
     return Item(folder, ItemRecord(code=as_code(name), name=name, views=views))
 
 
-def open_dataset(path: PathLike) -> list[Item]:
-    """A dataset's items by folder name, unfinished ones too. One item's folder is a dataset of one."""
+def item_folders(path: PathLike) -> list[Path]:
+    """The folders of a dataset's items, unread."""
     path = Path(path)
     if not path.is_dir():
         raise MinimarketError(
@@ -134,8 +136,13 @@ def open_dataset(path: PathLike) -> list[Item]:
     folders = [path] if (path / RECORD).is_file() else [folder for folder in visible(path) if is_item(folder)]
     if not folders and not is_item(path):
         raise MinimarketError(f"{path}: holds no items. Record one with `minimarket capture CODE --dataset {path}`.")
+    return folders or [path]
+
+
+def open_dataset(path: PathLike) -> list[Item]:
+    """A dataset's items by folder name, unfinished ones too. One item's folder is a dataset of one."""
     items: dict[str, Item] = {}
-    for item in map(open_item, folders or [path]):
+    for item in map(open_item, item_folders(path)):
         if (other := items.setdefault(item.key, item)) is not item:
             raise MinimarketError(f"{other.folder} and {item.folder} are both item {item.key}. Move one away.")
     return list(items.values())

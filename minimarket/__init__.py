@@ -27,6 +27,7 @@ _HOMES = {
     "write_board": "rig.bench.calibrate",
     "capture": "rig.capture.capturing",
     "check": "rig.capture.checking",
+    "make_scene": "rig.sim.scenes",
     "open_dataset": "core.dataset",
     "read_cloud": "core.formats",
     "read_scene": "core.scene",

@@ -84,7 +84,7 @@ class CameraConfig(Settings):
     depth_exposure: float = Field(default=0.0085, gt=0, le=1)
     """Seconds. Dark items give more depth with a longer one."""
     projector: bool = True
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field(default_factory=dict)
     """For a driver of your own."""
 
     @field_validator("name")
@@ -118,7 +118,7 @@ class TableConfig(Settings):
     """Of the platter. Nothing beyond it is kept."""
     headroom: float = Field(default=0.40, ge=0.02, le=2)
     """Nothing higher above the platter is kept."""
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field(default_factory=dict)
 
     @property
     def tolerance(self) -> float:
@@ -131,7 +131,7 @@ class LightConfig(Settings):
     """`grbl` (the table's controller), `fixed` (no dimmer), `sim`, or the name of an entry point."""
     port: str | None = None
     """Left out, the table's port."""
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field(default_factory=dict)
 
 
 class RigConfig(Settings):

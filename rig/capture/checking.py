@@ -5,12 +5,11 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import msgspec
 
 from minimarket.core.code import as_code
-from minimarket.core.dataset import RECORD, Item, View, is_item, open_item
+from minimarket.core.dataset import RECORD, Item, View, item_folders, open_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, checksum, visible
 from minimarket.core.formats import CLOUD_SUFFIXES
@@ -40,20 +39,12 @@ class Checked(msgspec.Struct, frozen=True):
 
 def check(dataset: PathLike, progress: Progress = silent) -> Checked:
     """Read every file of a dataset, or of one item's folder, and say what is wrong and how to repair it."""
-    path = Path(dataset)
-    if not path.is_dir():
-        raise MinimarketError(
-            f"{path}: is not a folder. Give a dataset: a folder with a folder of views for each item."
-        )
-    folders = [path] if (path / RECORD).is_file() else [folder for folder in visible(path) if is_item(folder)]
-    if not folders and not is_item(path):
-        raise MinimarketError(f"{path}: holds no items. Record one with `minimarket capture CODE --dataset {path}`.")
-
+    folders = item_folders(dataset)
     items, findings, sound = [], [], []
     owners: dict[str, tuple[Item, View]] = {}
     with ThreadPoolExecutor(4) as pool:
-        for done, folder in enumerate(folders or [path]):
-            progress("Checking", done, len(folders) or 1)
+        for done, folder in enumerate(folders):
+            progress("Checking", done, len(folders))
             try:
                 items.append(item := open_item(folder))
             except MinimarketError as error:
@@ -68,7 +59,7 @@ def check(dataset: PathLike, progress: Progress = silent) -> Checked:
                 sound.append(item)
     findings += _same_products(items, sound)
     progress("Checking", 1, 1)
-    return Checked(len(folders) or 1, sum(len(item.views) for item in items), findings)
+    return Checked(len(folders), sum(len(item.views) for item in items), findings)
 
 
 def damage(item: Item, view: View) -> tuple[str, str] | None:
@@ -84,8 +75,12 @@ def _inspect(item: Item, view: View) -> tuple[tuple[str, str] | None, str | None
         if view.checksum not in (None, digest):
             return ("damaged", file), None
         points = view.points if view.checksum and view.points is not None else len(item.read(view))
-        for file in (view.picture.color, view.picture.mask) if view.picture else ():
-            read_color(item.folder / file)
+        if picture := view.picture:
+            for file, expected in zip((picture.color, picture.mask), picture.checksums or (None, None), strict=True):
+                if expected is None:
+                    read_color(item.folder / file)
+                elif expected != checksum((item.folder / file).read_bytes()):
+                    return ("damaged", file), None
     except FileNotFoundError:
         return ("missing", file), None
     except (MinimarketError, OSError):

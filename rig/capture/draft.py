@@ -12,7 +12,7 @@ import numpy as np
 from minimarket.core.code import as_code
 from minimarket.core.dataset import RECORD, Item, ItemRecord, Picture, View, as_matrix, is_item, open_item
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import PARTIAL, read_json, visible, write_bytes
+from minimarket.core.files import PARTIAL, checksum, read_json, visible, write_bytes
 from minimarket.rig.assembly import exclusive
 from minimarket.rig.capture.checking import damage
 from minimarket.rig.capture.takes import Take
@@ -78,8 +78,9 @@ class Draft:
             for index, (level, shot) in enumerate(zip(levels, take.exposures, strict=True)):
                 file, picture = f"{stem}_l{index}.pcd", None
                 write_bytes(folder / file, shot.pcd)
-                if shot.jpeg and take.crop:
-                    picture = Picture(f"{PICTURES}/{stem}_l{index}.jpg", mask, take.crop, to_color)
+                if shot.jpeg and take.mask_png and take.crop:
+                    sums = checksum(shot.jpeg), checksum(take.mask_png)
+                    picture = Picture(f"{PICTURES}/{stem}_l{index}.jpg", mask, take.crop, to_color, sums)
                     write_bytes(folder / picture.color, shot.jpeg)
                 views.append(View(file, camera, step, level, pose, shot.checksum, shot.points, picture, shot.flags))
         self.item.record.views = self.item.views + views

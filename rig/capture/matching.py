@@ -1,7 +1,7 @@
 """Comparing what the cameras see now with saved views: is it the same item, and how is it turned?"""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
@@ -10,13 +10,14 @@ from pykdtree.kdtree import KDTree
 
 from minimarket.core.camera import moved
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import Item, View
+from minimarket.core.dataset import Item, Picture, View
 from minimarket.core.pictures import encode_picture, read_color, read_values
 from minimarket.rig.devices import Snapshot
 from minimarket.rig.geometry import spin
 
-MATCH = 2.0
+FINE_TURNS = np.linspace(-4, 4, 81)
 
+_MATCH = 2.0
 _SLACK = 0.0006
 """Metres by which the item may shift and still be in the same place."""
 _DIFFERENT = 16
@@ -34,14 +35,8 @@ def looks_the_same(item: Item, view: View, snapshot: Snapshot, tolerance: float)
     if view.picture is None or view.pose is None:
         return True
     crop, lens = view.picture.camera, snapshot.optics.color
-    left, top = round(lens.cx - crop.cx), round(lens.cy - crop.cy)
-    seen = snapshot.color[top : top + crop.height, left : left + crop.width]
-    seen = np.asarray(Image.open(io.BytesIO(encode_picture(seen, ".jpg"))))  # So that both have the same artefacts.
-    saved, mask = read_color(item.folder / view.picture.color), read_values(item.folder / view.picture.mask)
-    if seen.shape != saved.shape:
-        return False
-    on_item = cv2.dilate(mask, np.ones((5, 5), np.uint8)) > 0
-    now, then = (cv2.GaussianBlur(picture, (0, 0), max(0.7, lens.fx / 750)) for picture in (seen, saved))
+    now, then = _softened(item, view.picture, snapshot)
+    on_item = cv2.dilate(read_values(item.folder / view.picture.mask), np.ones((5, 5), np.uint8)) > 0
     gain = np.clip(cv2.mean(then)[1] / max(cv2.mean(now)[1], 1), 0.85, 1.18)
     distance = np.linalg.norm(np.array(view.pose)[:3, 3])
     reach = int(_SLACK * lens.fx / distance + np.radians(tolerance) * crop.width / 2 + 0.5)
@@ -49,12 +44,38 @@ def looks_the_same(item: Item, view: View, snapshot: Snapshot, tolerance: float)
     now = cv2.convertScaleAbs(now, alpha=gain)
     beyond = cv2.max(cv2.subtract(now, cv2.dilate(then, around)), cv2.subtract(cv2.erode(then, around), now))
     differs = cv2.inRange(beyond, np.zeros(3), np.full(3, float(_DIFFERENT))) == 0
-    return np.count_nonzero(differs & on_item) < _DIFFERENT_SHARE * np.count_nonzero(on_item)
+    return bool(np.count_nonzero(differs & on_item) < _DIFFERENT_SHARE * np.count_nonzero(on_item))
+
+
+def misfits(item: Item, view: View, snapshot: Snapshot) -> np.ndarray:
+    """For each of FINE_TURNS, how badly the snapshot fits `view` if the item has turned that much further."""
+    points = item.read(view).points
+    if view.picture is None or view.pose is None or not len(points):
+        return np.zeros(len(FINE_TURNS))
+    crop, pose = view.picture.camera, np.array(view.pose)
+    on_table = moved(points[:: len(points) // 3000 + 1], pose)
+    to_picture = np.array(view.picture.from_view) @ np.linalg.inv(pose)
+
+    def colors(picture: np.ndarray, turns: Iterable[float]) -> np.ndarray:
+        places = crop.project(np.stack([moved(on_table, to_picture @ spin(turn)) for turn in turns]))
+        return cv2.remap(picture, places.astype(np.float32), None, cv2.INTER_LINEAR).astype(np.float32)
+
+    now, then = _softened(item, view.picture, snapshot)
+    return np.minimum((colors(now, FINE_TURNS) - colors(then, [0])) ** 2, 40**2).mean(axis=(1, 2))
+
+
+def _softened(item: Item, picture: Picture, snapshot: Snapshot) -> list[np.ndarray]:
+    """The same crop now and as saved, with the same JPEG artefacts, and blurred so that noise does not count."""
+    crop, lens = picture.camera, snapshot.optics.color
+    left, top = round(lens.cx - crop.cx), round(lens.cy - crop.cy)
+    seen = encode_picture(snapshot.color[top : top + crop.height, left : left + crop.width], ".jpg")
+    both = np.asarray(Image.open(io.BytesIO(seen))), read_color(item.folder / picture.color)
+    return [cv2.GaussianBlur(one, (0, 0), max(0.7, lens.fx / 750)) for one in both]
 
 
 def likely_turns(saved: Sequence[Cloud], seen: Sequence[Cloud]) -> list[float]:
     """Angles by which the `saved` points could be turned about z to lie on the `seen` ones, the best first."""
-    old, new = features(saved, 6000), features(seen, 150_000)
+    old, new = _features(saved, 6000), _features(seen, 150_000)
     if min(len(old), len(new)) < 30:
         return []
     tree = KDTree(new)
@@ -63,12 +84,13 @@ def likely_turns(saved: Sequence[Cloud], seen: Sequence[Cloud]) -> list[float]:
         turned = np.tile(points, (len(angles), 1, 1))
         for copy, angle in zip(turned, angles, strict=True):
             copy[:, :3] = moved(points[:, :3], spin(angle))
-        distances = tree.query(turned.reshape(-1, 6), distance_upper_bound=MATCH)[0]
-        return np.clip(1 - (distances / MATCH) ** 2, 0, 1).reshape(len(angles), -1).mean(axis=1)
+        distances = tree.query(turned.reshape(-1, 6), distance_upper_bound=_MATCH)[0]
+        return np.clip(1 - (distances / _MATCH) ** 2, 0, 1).reshape(len(angles), -1).mean(axis=1)
 
     angles = np.arange(0.0, 360, 2)
     scores = fit(angles, old[:400])
-    least, turns = max(0.15, 0.88 * scores.max()), []
+    least = max(0.15, 0.88 * scores.max())
+    turns: list[float] = []
     while len(turns) < 3 and scores.max() >= least:
         best = peak = angles[scores.argmax()]
         for span, count in ((3, 1500), (1.5, 6000)):
@@ -80,8 +102,8 @@ def likely_turns(saved: Sequence[Cloud], seen: Sequence[Cloud]) -> list[float]:
     return turns
 
 
-def features(clouds: Sequence[Cloud], most: int) -> np.ndarray:
-    """At most `most` points in random order, as place and colour. Two within MATCH of each other are the same spot."""
+def _features(clouds: Sequence[Cloud], most: int) -> np.ndarray:
+    """At most `most` points in random order, as place and colour. Two within _MATCH of each other are the same spot."""
     rows = [
         np.hstack([cloud.points / _NEAR, np.divide(cloud.colors, _ALIKE)])
         for cloud in clouds

@@ -61,7 +61,7 @@ def outline(cutter: Cutter, snapshot: Snapshot, cut: Cut) -> Outline | None:
         keep[parts[dots[:, 1], dots[:, 0]]] = 255
     elif (areas := np.bincount(parts.ravel())[1:]).max() > _SMALLEST * height * width:
         keep[1 + areas.argmax()] = 255
-    mask = keep.take(parts)
+    mask = keep.take(np.asarray(parts, np.int32))
     if (tight := _around(mask)) is None:
         return None
     mask = np.ascontiguousarray(mask[tight])
@@ -105,7 +105,7 @@ def _fill_holes(mask: np.ndarray, top: int, left: int, cutter: Cutter, snapshot:
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
 def _changed(
-    picture: np.ndarray, empty: np.ndarray, gain: float, top: int, bottom: int, left: int, right: int
+    picture: np.ndarray, empty: np.ndarray, gain: np.float32, top: int, bottom: int, left: int, right: int
 ) -> np.ndarray:
     """Pixels that differ from the empty table's, other than by a shadow, which dims all channels alike."""
     changed = np.zeros((bottom - top, right - left), np.uint8)
@@ -113,7 +113,7 @@ def _changed(
     for row in range(top, bottom):
         now, then = picture[row].ravel()[3 * left : 3 * right], empty[row].ravel()[3 * left : 3 * right]
         for at in range(len(differs)):  # A loop of its own, which the processor does many at a time.
-            differs[at] = abs(np.int32(now[at]) - min((np.int32(then[at]) * gain_64) >> 6, 255)) > _CHANGE
+            differs[at] = abs(np.int32(now[at]) - np.minimum((np.int32(then[at]) * gain_64) >> 6, 255)) > _CHANGE
         for column in range(right - left):
             at = 3 * column
             if differs[at] | differs[at + 1] | differs[at + 2]:

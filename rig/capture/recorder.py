@@ -142,7 +142,7 @@ class Recorder:
                 raise fault
 
     def _item_stayed_put(self) -> bool:
-        """After a whole turn, a slip, a fall, a stalled motor and a knock each leave the first step looking different."""
+        """A slip, a fall, a stalled motor and a knock each leave the first step looking different."""
         station, first = self._station, self._draft.steps[0]
         station.turn_to(self._plan.degrees(first))
         seen = station.look()

@@ -14,7 +14,7 @@ from minimarket.rig.calibrated import Calibration
 from minimarket.rig.capture.cutting import Cutter
 from minimarket.rig.capture.draft import Draft
 from minimarket.rig.capture.knocks import KNOCK, displacement
-from minimarket.rig.capture.matching import likely_turns, looks_the_same
+from minimarket.rig.capture.matching import FINE_TURNS, likely_turns, looks_the_same, misfits
 from minimarket.rig.devices import DeviceFault, FrameMissed, Snapshot
 from minimarket.rig.geometry import spin
 
@@ -130,10 +130,14 @@ class Station:
             seen += [_placed(cut.cloud, poses[name]) for name, cut in cuts.items()]
 
         # A slip or a swap at any time since the first step makes the first and the last disagree.
-        anchors, zeros = dict.fromkeys((steps[0], steps[-1])), []
+        anchors = dict.fromkeys((steps[0], steps[-1]))
+        zeros: list[float] = []
         for turn in likely_turns(saved, seen):
             self._zero = start - turn
-            if all(self.returns_to(draft, step) for step in anchors):
+            if not self.rig.config.table.tolerance:
+                self._trim(draft, steps[0])
+            is_new = all(abs((self._zero - zero + 180) % 360 - 180) > _NUDGE / 2 for zero in zeros)
+            if is_new and all(self.returns_to(draft, step) for step in anchors):
                 zeros.append(self._zero)
         if len(zeros) != 1:
             return False
@@ -141,6 +145,14 @@ class Station:
         # A plain round item looks the same a little further on too.
         self.turn_to(self.plan.degrees(steps[-1]) + _NUDGE + 3 * self.rig.config.table.tolerance)
         return not self.sees(draft, steps[-1], self.look())
+
+    def _trim(self, draft: Draft, step: int) -> None:
+        """Points give a round item's angle to a degree or two. Pictures from the same place give the rest."""
+        self.turn_to(self.plan.degrees(step))
+        views, seen = draft.views(step, self.plan.levels[-1]), self.look()
+        curves = self.pool.map(lambda name: misfits(draft.item, views[name], seen[name]), views)
+        if (curve := np.sum(list(curves), axis=0)).any():
+            self._zero -= float(FINE_TURNS[curve.argmin()])
 
 
 def _placed(cloud: Cloud, pose: np.ndarray) -> Cloud:

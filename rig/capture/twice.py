@@ -9,14 +9,16 @@ from pykdtree.kdtree import KDTree
 from minimarket.core.camera import moved
 from minimarket.core.cloud import Cloud
 from minimarket.core.dataset import Item
-from minimarket.rig.capture.matching import MATCH, features, likely_turns
+from minimarket.rig.capture.matching import likely_turns
 from minimarket.rig.geometry import spin
 
 _VIEWS = 32
 _SAME_SIZE = 0.004
 _SAME_COLORS = 0.8
-_STRANGE_SHARE = 0.004
-"""Flavours that differ only in a word and a small picture leave a few times this share of points unmatched."""
+_SAME_SHAPE = 0.7
+_CELL, _NEIGHBOURS, _DIFFERENT = 0.002, 8, 24
+_STRANGE_SHARE = 0.012
+"""The paper's two jars have three times this share, and one jar captured twice has a quarter of it."""
 
 
 @dataclass(frozen=True)
@@ -45,17 +47,31 @@ def look_alikes(items: Sequence[Item]) -> list[tuple[Item, Item]]:
 
 
 def strangeness(first: Item, second: Item) -> float:
-    """The share of one item's points that have none of their place and colour in the other, at the best turn."""
+    """The share of one item's points that have another colour on the other, at the best turn."""
     one, other = _fused(first, _VIEWS), _fused(second, _VIEWS)
     if one is None or other is None:
         return 1.0
     if len(one) > len(other):
         one, other = other, one
-    tree, shares = KDTree(features([other], len(other))), []
-    for turn in likely_turns([one], [other]):
-        turned = features([Cloud(moved(one.points, spin(turn)), one.colors)], 20_000)
-        shares.append(np.isinf(tree.query(turned, distance_upper_bound=MATCH)[0]).mean())
+    turns = likely_turns([one], [other])
+    (points, colors), (places, shades) = _surface(one), _surface(other)
+    tree, shares = KDTree(places), []
+    for turn in turns:
+        distances, near = tree.query(moved(points, spin(turn)), k=_NEIGHBOURS)
+        seen = distances[:, 0] < 2 * _CELL
+        differences = np.abs(shades[near[seen].clip(max=len(shades) - 1)] - colors[seen, None]).max(axis=2).min(axis=1)
+        shares.append(np.mean(differences > _DIFFERENT) if seen.mean() > _SAME_SHAPE else 1)
     return float(min(shares, default=1))
+
+
+def _surface(cloud: Cloud) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spaced points with the mean colour around each, so that neither noise nor the camera's distance counts."""
+    cells = np.floor(cloud.points / _CELL).astype(np.int64) @ (1, 2**20, 2**40)
+    _, which, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    sums = np.column_stack([np.bincount(which, column) for column in (*cloud.points.T, *np.asarray(cloud.colors).T)])
+    points = (sums[:, :3] / counts[:, None]).astype(np.float32)
+    near = KDTree(points).query(points, k=_NEIGHBOURS)[1].clip(max=len(points) - 1)
+    return points, (sums[:, 3:][near].sum(axis=1) / counts[near].sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 def _fused(item: Item, most: int) -> Cloud | None:

@@ -25,7 +25,7 @@ def built_in(code: str) -> Thing:
     return build(product(code))
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=16)
 def build(item: Product) -> Thing:
     atlas = _Atlas()
     makers = {"box": _box, "pouch": _pouch, "can": _can, "jar": _jar, "bottle": _bottle}

@@ -73,7 +73,7 @@ def paint(
     """Shade the pixels that hit mesh number `index`, which is `thing` standing at `place`."""
     turn = (place[:3, :3].T @ pose[:3, :3]).astype(np.float32)
     light = np.array([*(place[:3, :3].T @ lighting.towards), *lighting[1:]], np.float32)
-    _paint(canvas, hits, index, thing.skin, rays, np.float32(focal), turn, light)
+    _paint(canvas, hits, index, thing.skin, rays, float(focal), turn, light)
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
@@ -138,7 +138,7 @@ def _paint(
                 length += normal * normal
             length = np.sqrt(length) + 1e-9
             facing = abs(along) / (length * np.sqrt(x * x + y * y + 1))
-            lit = max((-lit if along > 0 else lit) / length, 0.0)
+            lit = max((-lit if along > 0 else lit) / length, np.float32(0))
             shade, glare = light[3] + light[4] * lit + light[5] * facing, 0.0
 
             level, footprint = 0, density[face] * z / focal

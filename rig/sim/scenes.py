@@ -56,7 +56,8 @@ def make_scene(
     placed, pose = _STAGES[kind](stock, size[0] / focal, random)
     frame, shown = _photograph(placed, lens, pose, random)
 
-    labels, names = np.zeros(len(placed) + 1, np.uint16), {}
+    labels = np.zeros(len(placed) + 1, np.uint16)
+    names: dict[int, str] = {}
     for index in np.flatnonzero(np.bincount(shown.ravel())[: len(placed)]):
         if (code := placed[index].code) and code not in unlabelled:
             labels[index] = label = len(names) + 1

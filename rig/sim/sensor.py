@@ -110,7 +110,14 @@ def _speckle(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
 
 @numba.njit(cache=True, nogil=True)
 def _expose(
-    values: np.ndarray, gain_64: int, grain: np.ndarray, down: int, right: int, out: np.ndarray, top: int, left: int
+    values: np.ndarray,
+    gain_64: np.int16,
+    grain: np.ndarray,
+    down: int,
+    right: int,
+    out: np.ndarray,
+    top: int,
+    left: int,
 ) -> None:
     for row in range(values.shape[0]):
         given, noise, made = values[row], grain[down + row, right:], out[top + row, left:]
@@ -123,8 +130,8 @@ def _expose(
 def _measure(
     depth: np.ndarray,
     echo: np.ndarray,
-    noise: float,
-    nearest: float,
+    noise: np.float32,
+    nearest: np.float32,
     ripple: np.ndarray,
     luck: np.ndarray,
     down: int,

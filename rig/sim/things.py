@@ -99,10 +99,10 @@ class Thing:
 def build_raycaster(meshes: Sequence[tuple[np.ndarray, np.ndarray]]) -> Any:
     import open3d as o3d
 
-    scene = o3d.t.geometry.RaycastingScene()
+    scene, tensor = o3d.t.geometry.RaycastingScene(), o3d.core.Tensor.from_numpy
     for vertices, faces in meshes:
-        scene.add_triangles(o3d.core.Tensor(vertices.astype(np.float32)), o3d.core.Tensor(faces.astype(np.uint32)))
-    scene.cast_rays(o3d.core.Tensor(np.ones((1, 6), np.float32)))  # The first cast builds the tree: not thread-safe.
+        scene.add_triangles(tensor(vertices.astype(np.float32, "C")), tensor(faces.astype(np.uint32, "C")))
+    scene.cast_rays(tensor(np.ones((1, 6), np.float32)))  # The first cast builds the tree: not thread-safe.
     return scene
 
 
@@ -157,13 +157,24 @@ def read_mesh(path: PathLike) -> Thing:
     """A mesh file, in metres or millimetres, stood on the middle of the table."""
     import trimesh
 
-    path = Path(path)
+    path, missing = Path(path), []
+
+    class Companions(trimesh.resolvers.FilePathResolver):
+        def get(self, name: str) -> Any:
+            try:
+                return super().get(name)
+            except (OSError, ValueError):  # trimesh would go on, and paint the mesh grey.
+                missing.append(name)
+                raise
+
     if not path.is_file() or path.suffix.lower() not in MESH_SUFFIXES:
         raise MinimarketError(f"{path}: is not a mesh file. Give one of {', '.join(MESH_SUFFIXES)}.")
     if path.stat().st_size > MAX_MESH_BYTES:
         raise MinimarketError(f"{path}: is larger than the limit of {MAX_MESH_BYTES:,} bytes. Simplify the mesh.")
     try:
-        mesh: Any = trimesh.load_scene(path, process=False).to_mesh()
+        mesh: Any = trimesh.load_scene(path, process=False, resolver=Companions(str(path))).to_mesh()
+        if missing:
+            raise MinimarketError(f"{path}: needs {missing[0]}, which is not beside it. Copy it there.")
         if not len(mesh.faces) or not np.isfinite(mesh.vertices).all():
             raise ValueError("it has no faces, or has corners that are not numbers")
         uv, tint, texture = _colors(mesh)

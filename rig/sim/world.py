@@ -67,7 +67,7 @@ class World:
             key = sight.item, sight.place.tobytes(), sight.pose.tobytes(), id(self.optics[name])
             if name not in self._drawn or self._drawn[name][0] != key:
                 near, colored = (
-                    sight.item and draw(sight.item, sight.place, lens, pose, room)
+                    draw(sight.item, sight.place, lens, pose, room) if sight.item else None
                     for (lens, pose), room in zip(views, rooms, strict=True)
                 )
                 self._drawn[name] = key, near, colored

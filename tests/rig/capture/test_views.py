@@ -10,7 +10,7 @@ from minimarket.rig.config import Plan, read_rig
 from minimarket.rig.geometry import spin
 from minimarket.rig.sim import sensor
 from minimarket.rig.sim.groceries import build, built_in
-from minimarket.rig.sim.products import catalogue, product
+from minimarket.rig.sim.products import catalogue
 from minimarket.rig.sim.things import WHITE, Finish, board, box_sides, joined, sheet
 from minimarket.rig.sim.world import World
 from tests.rig.capture.small import CODE, distances, fused, record, small_config
@@ -88,5 +88,5 @@ def test_a_washed_out_or_black_picture_is_flagged(tmp_path, monkeypatch):
     dark = record(World(config, plain_box((0.08, 0.05, 0.1), (15, 15, 15))), tmp_path / "dark")[0]
     assert {view.level for view in dark.item.views if "underexposed" in view.flags} == {0.4}
     monkeypatch.setattr(sensor, "brightness", lambda level: 1.35 * brightness(level))
-    bright = record(World(config, build(product(CODE))), tmp_path / "bright")[0]
+    bright = record(World(config, built_in(CODE)), tmp_path / "bright")[0]
     assert {view.level for view in bright.item.views if "overexposed" in view.flags} == {1.0}

@@ -200,7 +200,7 @@ def _befall(kind, draw, world):
         slip[0, 3] = draw.uniform(0.004, 0.015)
         world.item_pose = slip @ world.item_pose
     elif kind == "fall":
-        width, depth, height = world.item.size
+        _, depth, height = world.item.size
         world.item_pose = np.array([[1, 0, 0, 0], [0, 0, 1, -height / 2], [0, -1, 0, depth / 2], [0, 0, 0, 1.0]])
     elif kind == "knock":
         name, pan = draw.choice(list(world.poses)), spin(draw.uniform(1, 3))[[1, 2, 0, 3]][:, [1, 2, 0, 3]]

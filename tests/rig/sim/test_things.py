@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from minimarket.core.code import parse_code, with_check_digit
 from minimarket.core.errors import MinimarketError
+from minimarket.core.pictures import write_picture
 from minimarket.rig.sim.groceries import built_in
 from minimarket.rig.sim.products import PAPER_DISTRACTOR, PAPER_TARGET, catalogue
 from minimarket.rig.sim.things import Finish, read_mesh
@@ -53,6 +54,16 @@ def test_a_damaged_mesh_is_named(tmp_path, name):
     (tmp_path / name).write_bytes(b"glTF\x02")
     with pytest.raises(MinimarketError, match=name):
         read_mesh(tmp_path / name)
+
+
+def test_a_mesh_that_has_lost_its_texture_is_refused(tmp_path):
+    corners = "v 0 0 0\nv .1 0 0\nv 0 .1 .1\nvt 0 0\nvt 1 0\nvt 0 1\n"
+    (tmp_path / "a.obj").write_text(f"mtllib a.mtl\nusemtl m\n{corners}f 1/1 2/2 3/3\n")
+    (tmp_path / "a.mtl").write_text("newmtl m\nmap_Kd label.png\n")
+    with pytest.raises(MinimarketError, match=r"label\.png"):
+        read_mesh(tmp_path / "a.obj")
+    write_picture(tmp_path / "label.png", np.full((8, 8, 3), 77, np.uint8))
+    assert (read_mesh(tmp_path / "a.obj").texture == 77).all()
 
 
 def test_a_scanned_mesh_keeps_its_frame_and_texture(real_data):
