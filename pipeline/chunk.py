@@ -1,6 +1,8 @@
 """Cut each view into chunks of P points along z, and write an HDF5 file for each item."""
 
 import os
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,10 +18,9 @@ from minimarket.core.files import FORMAT, PathLike, checksum, whole
 from minimarket.pipeline.density import thinned
 from minimarket.pipeline.groups import BY_GEOMETRY, BY_STEP, group_alike, outline
 from minimarket.pipeline.hdf5 import CHUNK_KEYS, describe, made_from
-from minimarket.pipeline.parallel import in_order
 
 MAX_CHUNK_POINTS = 1_000_000
-_VIEWS_AT_ONCE = 8
+_WRITTEN_TOGETHER = 262_144
 _STORED_TOGETHER = 32_768
 
 
@@ -48,14 +49,15 @@ def chunk(
     samples: int | None = None,
     voxel: float | None = None,
     seed: int = 0,
-    workers: int | None = None,
+    workers: int = 1,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> list[Chunked]:
     """Write `out/<code>.h5` for each item whose views or settings have changed.
 
     `samples` keeps that many chunks of an item, drawn evenly across its views. `voxel` first thins each view to a
-    point for each cube of that side, so that a chunk covers more of the item.
+    point for each cube of that side, so that a chunk covers more of the item. Several `workers` are processes,
+    which take an item each.
     """
     if not 0 < points <= MAX_CHUNK_POINTS:
         raise MinimarketError(f"--points is {points:,}. Give a number from 1 to {MAX_CHUNK_POINTS:,}.")
@@ -67,16 +69,30 @@ def chunk(
     items = finished_items(dataset)
     files = [Path(out) / f"{item.key}.h5" for item in items]
     before = [made_from(file, "point_clouds", overwrite) for file in files]
-    results, done, total = [], 0, sum(len(item.views) for item in items)
-    for item, file, (source, count) in zip(items, files, before, strict=True):
-        if rebuilt := source != (now := _source(item, cut)):
-            with whole(file) as partial, h5py.File(partial, "w", rdcc_nbytes=0) as hdf5:
-                count = _write(hdf5, item, cut, workers, progress, done, total)
-                describe(hdf5, source=now)
-        done += len(item.views)
-        progress("Chunking", done, total)
-        results.append(Chunked(item.key, file, count, rebuilt))
-    return results
+    sources = [_source(item, cut) for item in items]
+    counts = [count for _, count in before]
+    stale = [at for at, (source, _) in enumerate(before) if source != sources[at]]
+    done, total = 0, sum(len(items[at].views) for at in stale)
+
+    def advance(views: int) -> None:
+        nonlocal done
+        progress("Chunking", done := done + views, total)
+
+    if min(workers, len(stale)) < 2:
+        for at in stale:
+            counts[at] = _build(items[at], cut, files[at], sources[at], advance)
+    else:
+        # Views are small, so most of the time goes to the interpreter, which threads cannot share.
+        pool = ProcessPoolExecutor(min(workers, len(stale)))
+        try:
+            largest_first = sorted(stale, key=lambda at: -len(items[at].views))
+            jobs = {pool.submit(_build, items[at], cut, files[at], sources[at]): at for at in largest_first}
+            for job in as_completed(jobs):
+                counts[jobs[job]] = job.result()
+                advance(len(items[jobs[job]].views))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return [Chunked(item.key, files[at], counts[at], at in stale) for at, item in enumerate(items)]
 
 
 def sorted_view(item: Item, view: View, voxel: float | None) -> Cloud:
@@ -111,53 +127,56 @@ def _source(item: Item, cut: _Cut) -> str:
     return checksum(msgspec.json.encode([cut, item.name, item.record.simulated, item.views, states]))
 
 
-def _write(
-    hdf5: h5py.File, item: Item, cut: _Cut, workers: int | None, progress: Progress, done: int, total: int
-) -> int:
-    size, by_step = cut.points, has_steps(item)
-    kept = _draw(item, cut)
-    outlines = np.zeros((len(item.views), 9))
+def _build(item: Item, cut: _Cut, file: Path, source: str, advance: Callable[[int], None] | None = None) -> int:
+    with whole(file) as partial, h5py.File(partial, "w", rdcc_nbytes=0) as hdf5:
+        describe(hdf5, format=FORMAT, source=source, item=item.key, name=item.name, voxel=cut.voxel)
+        describe(hdf5, simulated=item.record.simulated, grouping=BY_STEP if has_steps(item) else BY_GEOMETRY)
+        return _write(hdf5, item, cut, advance)
 
-    def cut_views(first: int) -> tuple[np.ndarray, np.ndarray]:
-        clouds = {}
-        for index in range(first, min(first + _VIEWS_AT_ONCE, len(item.views))):
-            if kept is None or len(kept[index]):
-                clouds[index] = cloud = sorted_view(item, item.views[index], cut.voxel)
-                if not by_step:
-                    outlines[index] = outline(cloud.points)
-                if kept is not None:
-                    clouds[index] = cloud.select(np.isin(np.arange(len(cloud)) // size, kept[index]))
-        counts = [-(-len(cloud) // size) for cloud in clouds.values()]
-        rows, start = np.empty((2, sum(counts) * size, 3), np.float32), 0
-        for cloud, count in zip(clouds.values(), counts, strict=True):
-            assert cloud.colors is not None
-            end = start + len(cloud)
-            rows[0, start:end] = cloud.points
-            np.divide(cloud.colors, np.float32(255), out=rows[1, start:end])
-            start += count * size
-            rows[:, end:start] = 0
-        return rows.reshape(2, -1, size, 3), np.repeat(np.array(list(clouds), np.int32), counts)
 
+def _write(hdf5: h5py.File, item: Item, cut: _Cut, advance: Callable[[int], None] | None) -> int:
+    size, by_step, kept = cut.points, has_steps(item), _draw(item, cut)
+    outlines, counts = np.zeros((len(item.views), 9)), np.zeros(len(item.views), np.int64)
     layout = {"maxshape": (None, size, 3), "chunks": (max(1, _STORED_TOGETHER // size), size, 3), "fill_time": "never"}
     arrays = [hdf5.create_dataset(key, (0, size, 3), "f4", **layout) for key in CHUNK_KEYS]
-    starts, views, count = range(0, len(item.views), _VIEWS_AT_ONCE), [], 0
-    for first, (chunks, origins) in zip(starts, in_order(cut_views, starts, workers), strict=True):
-        for array, values in zip(arrays, chunks, strict=True):
-            array.resize(count + len(values), axis=0)
-            array[count:] = values
-        count += len(origins)
-        views.append(origins)
-        progress("Chunking", done + first, total)
+    rows, filled, count = np.empty((2, _WRITTEN_TOGETHER, 3), np.float32), 0, 0
+
+    def flush() -> None:
+        nonlocal filled, count
+        first, count = count, count + filled // size
+        for array, values in zip(arrays, rows, strict=True):
+            array.resize(count, axis=0)
+            array[first:] = values[:filled].reshape(-1, size, 3)
+        filled = 0
+
+    for index, each in enumerate(item.views):
+        if kept is None or len(kept[index]):
+            cloud = sorted_view(item, each, cut.voxel)
+            if not by_step:
+                outlines[index] = outline(cloud.points)
+            if kept is not None:
+                cloud = cloud.select(np.isin(np.arange(len(cloud)) // size, kept[index]))
+            assert cloud.colors is not None
+            counts[index] = chunks = -(-len(cloud) // size)
+            if filled + chunks * size > rows.shape[1]:
+                flush()
+                if chunks * size > rows.shape[1]:
+                    rows = np.empty((2, chunks * size, 3), np.float32)
+            end = filled + len(cloud)
+            rows[0, filled:end] = cloud.points
+            np.divide(cloud.colors, np.float32(255), out=rows[1, filled:end])
+            filled += chunks * size
+            rows[:, end:filled] = 0
+        if advance:
+            advance(1)
+    flush()
     if not count:
         raise MinimarketError(f"{item.folder}: its views have no points. Capture it again, or move it away.")
 
-    used, hdf5["view"] = np.unique(view := np.concatenate(views)), view
+    used = np.flatnonzero(counts)
     groups = np.array([item.views[index].step for index in used]) if by_step else group_alike(outlines[used])
-    hdf5["group"] = groups[used.searchsorted(view)].astype(np.int32)
+    hdf5["view"], hdf5["group"] = (np.repeat(values, counts[used]).astype(np.int32) for values in (used, groups))
     hdf5["view_files"] = np.array([os.fsencode(each.file) for each in item.views])
-    grouping = BY_STEP if by_step else BY_GEOMETRY
-    describe(hdf5, format=FORMAT, item=item.key, name=item.name, grouping=grouping, voxel=cut.voxel)
-    describe(hdf5, simulated=item.record.simulated)
     return count
 
 

@@ -66,6 +66,11 @@ def label_color(label: int) -> tuple[int, ...]:
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((0.33 + 0.618 * (label - 1)) % 1, 0.85, 1))
 
 
+def _shortened(caption: str, room: float) -> str:
+    width = cv2.getTextSize(caption, _FONT, 0.45, 1)[0][0]
+    return caption if width <= room else caption[: int(len(caption) * room / width)]
+
+
 def annotate(color: np.ndarray, labels: np.ndarray, captions: Mapping[int, str]) -> np.ndarray:
     """A copy of the picture with each of the `captions`' labels tinted, outlined and named."""
     picture = np.array(color, order="C")
@@ -83,8 +88,11 @@ def annotate(color: np.ndarray, labels: np.ndarray, captions: Mapping[int, str])
             cv2.drawContours(picture, outlines, -1, label_color(label), round(2 * zoom))
             places[label] = left, top
     for label, (left, top) in places.items():
-        (width, height), below = cv2.getTextSize(captions[label], _FONT, 0.45 * zoom, 1)
+        # In a row of things, a caption ends where the next begins.
+        beside = [x - left - 4 for x, y in places.values() if x > left and abs(y - top) < 18 * zoom]
+        caption = _shortened(captions[label], max(min(beside, default=np.inf), 30 * zoom) / zoom)
+        (width, height), below = cv2.getTextSize(caption, _FONT, 0.45 * zoom, 1)
         left, top = max(0, min(left, picture.shape[1] - width - 4)), max(top, height + below + 2)
         cv2.rectangle(picture, (left, top - height - below - 2), (left + width + 4, top), label_color(label), -1)
-        cv2.putText(picture, captions[label], (left + 2, top - below), _FONT, 0.45 * zoom, (0, 0, 0), 1, cv2.LINE_AA)
+        cv2.putText(picture, caption, (left + 2, top - below), _FONT, 0.45 * zoom, (0, 0, 0), 1, cv2.LINE_AA)
     return picture

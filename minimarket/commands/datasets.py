@@ -1,5 +1,6 @@
 """`info`, `chunk` and `compose`."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +10,7 @@ from minimarket.commands.terminal import Json, Overwrite, Seed, example, print_j
 
 app = typer.Typer()
 
-Workers = Annotated[int | None, typer.Option(min=1, max=256, help="Threads. The output does not depend on it.")]
+Workers = Annotated[int | None, typer.Option(min=1, max=256, help="How many at once. The output is the same.")]
 
 
 @app.command(epilog=example("info dataset", "info scene.pcd --json"))
@@ -50,7 +51,7 @@ def chunk(
             samples=samples,
             voxel=voxel,
             seed=seed,
-            workers=workers,
+            workers=workers or min(os.cpu_count() or 1, 16),
             overwrite=overwrite,
             progress=progress,
         )

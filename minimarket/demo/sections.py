@@ -107,7 +107,8 @@ def scenes_section(results: Sequence[Result], evaluation: Evaluation, names: Map
         assert scene.labels is not None
         sought = {label: names[code] for label, code in scene.items.items() if code in names}
         truth = annotate(*as_picture(scene.cloud, scene.labels), sought)
-        verdict = "nothing sought is here" if own.iou is None else f"IoU {own.iou:.2f}"
+        verdict = f"{_alarms(own)} false alarm{'s' * (_alarms(own) != 1)}"
+        verdict = verdict if own.iou is None else f"IoU {own.iou:.2f}, {verdict}"
         pairs.append(row(figure(truth, f"{name}: the truth."), figure(result.picture(), f"The result: {verdict}.")))
     text = f"Simulated camera frames that training never saw, scored over the pixels that have depth. {note}"
     return section("Scenes", text, scores, *pairs)

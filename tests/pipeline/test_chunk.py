@@ -91,9 +91,12 @@ def test_someone_elses_file_is_not_replaced(dataset, tmp_path):
     assert (tmp_path / f"{RED}.h5").read_text() == "mine"
 
 
-def test_the_commands_chunk_and_compose(cli, dataset, tmp_path):
-    made = json.loads(cli("chunk", dataset, "--points", 256, "--out", tmp_path / "chunks", "--json").stdout)
+def test_the_commands_chunk_and_compose(cli, dataset, chunks, tmp_path):
+    made = json.loads(
+        cli("chunk", dataset, "--points", 256, "--out", tmp_path / "chunks", "--workers", 2, "--json").stdout
+    )
     assert [each["chunks"] for each in made["files"]] == [30, 30, 30]
+    assert all(file.read_bytes() == (tmp_path / "chunks" / file.name).read_bytes() for file in chunks.iterdir())
     words = ("compose", tmp_path / "chunks", "--samples", 5, "--out", tmp_path / "set.h5", "--target")
     assert "check digit" in cli(*words, "503466002144", fails=True).stderr
     assert "5 samples of 2,560 points" in cli(*words, "red jar").stdout
