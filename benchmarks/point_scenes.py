@@ -18,7 +18,7 @@ from minimarket.pipeline.points.recipe import RECIPES
 
 TARGETS = 6
 """A run finds one item, so only those that the most scenes show are trained."""
-STEPS, SAMPLES, EPOCHS = 12, 5000, 3
+STEPS, SAMPLES, EPOCHS = 20, 5000, 3
 
 
 def main(meshes: Path, scenes: Path, work: Path) -> None:

@@ -1,8 +1,7 @@
 """Opening the HDF5 files of chunks and samples, ours and the paper's authors'."""
 
 import hashlib
-import threading
-import weakref
+import os
 from pathlib import Path
 
 import h5py
@@ -63,24 +62,21 @@ class Rows:
         self._array, self._shape, self._kind = array, array.shape[1:], array.dtype
         self._rows_together, *rest = array.chunks or array.shape
         self._starts: dict[int, int | None] = {}
+        self._handle, self._path = array.file.id.get_vfd_handle(), array.file.filename
+        if not hasattr(os, "preadv") or array.file.userblock_size or array.id.get_create_plist().get_nfilters():
+            return
         if array.chunks is None:
             self._starts[0] = array.id.get_offset()
-        elif tuple(rest) == self._shape and not (
-            array.id.get_create_plist().get_nfilters() or array.file.userblock_size
-        ):
+        elif tuple(rest) == self._shape:
             array.id.chunk_iter(lambda stored: self._starts.update({stored.chunk_offset[0]: stored.byte_offset}))
-        self._file, self._lock = Path(array.file.filename).open("rb", buffering=0), threading.Lock()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
 
     def __getitem__(self, row: int) -> np.ndarray:
         within = row % self._rows_together
         if (start := self._starts.get(row - within)) is None:
             return self._array[row]
         values = np.empty(self._shape, self._kind)
-        with self._lock:
-            self._file.seek(start + within * values.nbytes)
-            if self._file.readinto(values.data) != values.nbytes:
-                raise MinimarketError(f"{self._file.name}: is cut off. Copy or make it again.")
+        if os.preadv(self._handle, [values.data], start + within * values.nbytes) != values.nbytes:
+            raise MinimarketError(f"{self._path}: is cut off. Copy or make it again.")
         return values
 
 
