@@ -37,7 +37,7 @@ def _cloud(cloud: Cloud) -> Facts:
     def mean(values: np.ndarray | None) -> list[float] | None:
         return None if values is None or not len(values) else [float(part.mean(dtype=np.float64)) for part in values.T]
 
-    facts = {
+    facts: Facts = {
         "points": len(real),
         "centroid": mean(real.points),
         "mean_color": mean(real.colors),

@@ -43,14 +43,13 @@ def _nearest_points(points: np.ndarray, width: int, height: int) -> np.ndarray:
     column, row = ((flat - (low + high) / 2) * scale + (width / 2, height / 2)).T
     inside = np.flatnonzero((column >= 0) & (column < width) & (row >= 0) & (row < height))
     far_first = inside[np.argsort(-z[inside])]
-    ranks = np.zeros(height * width, np.float32)
-    ranks[row[far_first].astype(np.int64) * width + column[far_first].astype(np.int64)] = np.arange(len(inside)) + 1
-    ranks = ranks.reshape(height, width)
+    ranks = np.zeros((height, width), np.float32)
+    ranks[row[far_first].astype(np.int64), column[far_first].astype(np.int64)] = np.arange(len(inside)) + 1
     # Points are drawn as squares, larger where there are few, and the nearest wins.
     apart = np.nan_to_num(spacing(np.pad(flat[:: (every := len(flat) // 20_000 + 1)], ((0, 0), (0, 1))))) / every**0.5
     side = int(np.clip(np.ceil(1.3 * scale * apart), 2, 12))
-    ranks = cv2.dilate(ranks, np.ones((side, side), np.uint8))
-    return np.append(-1, far_first)[ranks.astype(np.int64).clip(max=len(inside))]
+    drawn = cv2.dilate(ranks, np.ones((side, side), np.uint8))
+    return np.append(-1, far_first)[drawn.astype(np.int64).clip(max=len(inside))]
 
 
 def _best_side(points: np.ndarray) -> np.ndarray:
