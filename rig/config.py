@@ -152,7 +152,8 @@ class RigConfig(Settings):
         if self.light.driver == "fixed" and len(self.plan.levels) > 1:
             raise ValueError("a fixed light has one level, so the plan needs `levels: [1.0]`")
         if SIM in self._drivers and not self.simulated:
-            raise ValueError("either every device has `driver: sim`, or none has")
+            others = " and ".join(f'"{driver}"' for driver in sorted(self._drivers - {SIM}))
+            raise ValueError(f"either every device has `driver: sim` or none has, and here some have {others}")
         return self
 
     @property

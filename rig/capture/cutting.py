@@ -122,7 +122,8 @@ def _points(
             gap, near = (_SIGMAS * limits[1] * z * z + 5 * z / focal) / limits[0], 0
             for other_row in range(max(row - 1, 0), min(row + 2, steps.shape[0])):
                 for other in range(max(column - 1, 0), min(column + 2, steps.shape[1])):
-                    near += abs(np.int32(steps[other_row, other]) - np.int32(steps[row, column])) < gap
+                    if evidence[other_row, other]:
+                        near += abs(np.int32(steps[other_row, other]) - np.int32(steps[row, column])) < gap
             if near > 3:  # Itself, and more than the two beside it along an edge.
                 for axis in range(3):
                     points[found, axis] = z * rays[row, column, axis]
