@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from minimarket.commands import bench, capturing, datasets, demonstration, learning
+from minimarket.commands import bench, capturing, datasets, demonstration, exchange, learning
 from minimarket.core.errors import MinimarketError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for group in (demonstration, bench, capturing, datasets, learning):
+for group in (demonstration, bench, capturing, datasets, learning, exchange):
     app.add_typer(group.app)
 
 _EXTRAS = {

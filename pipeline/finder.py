@@ -19,9 +19,13 @@ class Finder(Protocol):
         """Find every item that it knows, or only the one with this key."""
 
 
-def load_run(path: PathLike) -> Finder:
-    """The model in a run folder, ready to label scenes."""
+def load_run(path: PathLike, device: str = "cpu") -> Finder:
+    """The model in a run folder, ready to label scenes. `device` is for spotter; point networks take a GPU if any."""
     run = open_run(path)
+    if run.record.model == "spotter":
+        from minimarket.pipeline.spotter.finder import Spotter
+
+        return Spotter(run, device)
     from minimarket.pipeline.points.finder import PointFinder
 
     return PointFinder(run)

@@ -1,13 +1,15 @@
 """Train a model, chosen by name."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from minimarket.core.errors import MinimarketError, Progress, silent
-from minimarket.core.files import PathLike
-from minimarket.pipeline.runs import Run
-
-DEFAULT_MODEL = "pointnet2"
+from minimarket.core.files import PathLike, visible
+from minimarket.core.settings import read_yaml
+from minimarket.pipeline.hdf5 import is_hdf5
+from minimarket.pipeline.runs import Run, is_run, open_run
+from minimarket.pipeline.spotter import recipe as spotter
 
 
 def train(
@@ -20,25 +22,47 @@ def train(
     minutes: float | None = None,
     seed: int = 0,
     recipe: PathLike | Mapping[str, Any] | None = None,
+    backbone: str | None = None,
+    backgrounds: PathLike | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Run:
     """Train on a dataset, a chunk folder or a composed file. Called again with the same `out`, it resumes.
 
-    `recipe` is a YAML file, or a mapping, of settings that replace the model's own.
+    The model is `spotter` for a dataset and `pointnet2` for chunks or samples, unless another is named. A spotter
+    run keeps the items that it knows and learns those of `data` too. `recipe` is a YAML file, or a mapping, of
+    settings that replace the model's own.
     """
     for option, value in (("--epochs", epochs), ("--minutes", minutes)):
         if value is not None and not 0 < value < float("inf"):
             raise MinimarketError(f"{option} is {value:g}. Give a number above 0.")
+    source = Path(data)
+    cut_up = any(map(is_hdf5, visible(source) if source.is_dir() else [source]))
+    changes = recipe if recipe is None or isinstance(recipe, Mapping) else read_yaml(Path(recipe))
+    begun = open_run(out).record.model if is_run(Path(out)) and not overwrite else None
+    model = model or (changes or {}).get("model") or begun or ("pointnet2" if cut_up else spotter.NAME)
+    if model == spotter.NAME:
+        if cut_up:
+            raise MinimarketError(f"{data}: spotter learns from whole views. Give the dataset, or another --model.")
+        from minimarket.pipeline.spotter.training import train_spotter
+
+        folder = None if backgrounds is None else str(backgrounds)
+        options = {"target": target, "epochs": epochs, "backbone": backbone, "backgrounds": folder}
+        return train_spotter(data, out, recipe, options, minutes, seed, overwrite, progress)
+    if backbone or backgrounds:
+        raise MinimarketError(
+            f"--backbone and --backgrounds are for spotter, and the model is {model}. Leave them out."
+        )
+
     from minimarket.pipeline.points.recipe import read_recipe
     from minimarket.pipeline.points.trainer import train_points
 
-    settings = read_recipe(model or (None if recipe else DEFAULT_MODEL), recipe, epochs)
-    return train_points(data, out, settings, target, minutes, seed, overwrite, progress)
+    return train_points(data, out, read_recipe(model, recipe, epochs), target, minutes, seed, overwrite, progress)
 
 
 def list_models() -> list[dict[str, Any]]:
     """The `name` and number of `parameters` of each model that `train` takes."""
     from minimarket.models import registry
 
-    return [{"name": name, "parameters": registry.parameter_count(name)} for name in registry.names()]
+    counts = {name: registry.parameter_count(name) for name in registry.names()} | {spotter.NAME: spotter.PARAMETERS}
+    return [{"name": name, "parameters": count} for name, count in counts.items()]

@@ -1,38 +1,51 @@
 """`train`, `segment`, `evaluate`, `run` and `models`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from minimarket.commands.terminal import Json, Overwrite, Seed, example, print_json, progress_bars
+from minimarket.core.errors import MinimarketError
 
 if TYPE_CHECKING:
     from minimarket.pipeline.evaluate import Evaluation
+    from minimarket.pipeline.result import Thing
     from minimarket.pipeline.runs import Run
 
 app = typer.Typer()
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder made by `train`.")]
+Device = Annotated[str, typer.Option(help="Where spotter's networks run: cpu or cuda.")]
 Scenes = Annotated[
     list[Path], typer.Argument(metavar="SCENE...", help="Scene folders, .pcd or .ply files, or folders of them.")
 ]
 
 
-@app.command(epilog=example("train dataset --model pointnet2 --target 5410126116953 --minutes 10 --out runs/spread"))
+@app.command(
+    epilog=example(
+        "train dataset --out runs/shop",
+        "train dataset --model pointnet2 --target 5410126116953 --minutes 10 --out runs/spread",
+    )
+)
 def train(
     data: Annotated[Path, typer.Argument(help="A dataset, a chunk folder or a composed file.")],
     out: Annotated[Path, typer.Option(help="The run's folder.")],
-    model: Annotated[str | None, typer.Option(help="One of `minimarket models`.")] = None,
-    target: Annotated[str | None, typer.Option(help="The code or name of the item that a point network finds.")] = None,
+    model: Annotated[str | None, typer.Option(help="One of `minimarket models`; for a dataset, spotter.")] = None,
+    target: Annotated[
+        str | None, typer.Option(help="The one item to find, by code or name. Point networks need it.")
+    ] = None,
     epochs: Annotated[int | None, typer.Option(help="Train this many epochs, in place of the recipe's.")] = None,
     minutes: Annotated[float | None, typer.Option(help="Stop after this much training, earlier runs included.")] = None,
     recipe: Annotated[Path | None, typer.Option(help="A YAML file of settings that replace the model's own.")] = None,
+    backbone: Annotated[str | None, typer.Option(help="A DINOv2 model for spotter: its name or its folder.")] = None,
+    backgrounds: Annotated[Path | None, typer.Option(help="Pictures of your workplace, for spotter's scenes.")] = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Train a model. Run again, it resumes."""
+    """Train a model. Run again, it resumes, and spotter learns any items that are new."""
     from minimarket.pipeline.train import train
 
     with progress_bars() as progress:
@@ -45,6 +58,8 @@ def train(
             minutes=minutes,
             seed=seed,
             recipe=recipe,
+            backbone=backbone,
+            backgrounds=backgrounds,
             overwrite=overwrite,
             progress=progress,
         )
@@ -54,39 +69,76 @@ def train(
         _print_run(run)
 
 
-@app.command(epilog=example("segment runs/spread scenes/shelf bin.pcd --out results"))
+@app.command(
+    epilog=example("segment runs/shop scenes/shelf bin.pcd --out results", "segment runs/shop camera --out live")
+)
 def segment(
     run: RunFolder,
     scenes: Scenes,
     out: Annotated[Path, typer.Option(help="The folder for each scene's .pcd, .json and .png.")],
     item: Annotated[str | None, typer.Option(help="Seek only the item with this code or name.")] = None,
+    frames: Annotated[int | None, typer.Option(min=1, help="Stop a camera or recording after so many frames.")] = None,
+    device: Device = "cpu",
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Find items in scenes."""
+    """Find items in scenes, in a RealSense recording, or live: SCENE may be `camera` or `camera:SERIAL`."""
+    from minimarket.following import follow, is_stream
+    from minimarket.pipeline.finder import load_run
     from minimarket.pipeline.segment import segment
 
-    with progress_bars() as progress:
-        found = segment(run, scenes, out, item=item, overwrite=overwrite, progress=progress)
+    def tell(scene: str, things: list["Thing"]) -> None:
+        if not json:
+            listed = ", ".join(f"{thing.name} ({thing.score:.2f})" for thing in things)
+            print(f"{scene}: {listed or ('not here' if item else 'nothing found')}", flush=True)
+
+    finder, found, streams = load_run(run, device), {}, list(filter(is_stream, scenes))
+    if files := [scene for scene in scenes if scene not in streams]:
+        with progress_bars() as progress:
+            found = segment(finder, files, out, item=item, overwrite=overwrite, progress=progress)
+        for scene, things in found.items():
+            tell(scene, things)
+    with suppress(KeyboardInterrupt):  # Ctrl-C is how a camera is stopped.
+        for stream in streams:
+            for result in follow(finder, stream, out, item=item, frames=frames, overwrite=overwrite):
+                found[result.scene.name] = result.things
+                tell(result.scene.name, result.things)
     if json:
         print_json({"out": out, "scenes": found})
-        return
-    for scene, things in found.items():
-        print(f"{scene}: {', '.join(f'{thing.name} ({thing.score:.2f})' for thing in things) or 'nothing found'}")
-    print(f"The clouds, records and pictures are in {out}")
-
-
-@app.command(epilog=example("evaluate runs/spread scenes --json"))
-def evaluate(run: RunFolder, scenes: Scenes, json: Json = False) -> None:
-    """Score a run on labelled scenes."""
-    from minimarket.pipeline.evaluate import evaluate
-
-    with progress_bars() as progress:
-        evaluation = evaluate(run, scenes, progress=progress)
-    if json:
-        print_json(evaluation)
     else:
-        _print_evaluation(evaluation)
+        print(f"The clouds, records and pictures are in {out}")
+
+
+@app.command(epilog=example("evaluate runs/shop scenes --json", "evaluate runs/ycb ycbv/test --objects objects.yaml"))
+def evaluate(
+    run: RunFolder,
+    scenes: Scenes,
+    objects: Annotated[Path | None, typer.Option(help="YAML from a BOP folder's object numbers to items.")] = None,
+    device: Device = "cpu",
+    json: Json = False,
+) -> None:
+    """Score a run on labelled scenes, or by mask AP on one BOP test folder."""
+    from minimarket.pipeline.bop import bop_scenes, evaluate_bop
+    from minimarket.pipeline.evaluate import Evaluation, evaluate
+    from minimarket.pipeline.finder import load_run
+
+    finder, is_bop = load_run(run, device), bool(objects) or any(map(bop_scenes, scenes))
+    if is_bop and len(scenes) > 1:
+        raise MinimarketError("Mask AP is of one BOP folder. Give the split that holds the scenes, such as ycbv/test.")
+    with progress_bars() as progress:
+        scores = (
+            evaluate_bop(finder, scenes[0], objects=objects, progress=progress)
+            if is_bop
+            else evaluate(finder, scenes, progress=progress)
+        )
+    if json:
+        print_json(scores)
+    elif isinstance(scores, Evaluation):
+        _print_evaluation(scores)
+    else:
+        print(f"Mask AP {scores.ap:.3f}, AP50 {scores.ap50:.3f}, AP75 {scores.ap75:.3f}, on {scores.frames} frames")
+        if scores.unknown:
+            print(f"Objects {', '.join(map(str, scores.unknown))} are no item of the run, and score 0.")
 
 
 @app.command(epilog=example("run spread.yaml"))
@@ -125,6 +177,11 @@ def _print_run(run: "Run") -> None:
     for name, value in run.metrics.scores.items():
         if isinstance(value, float | int | str):
             print(f"  {name.replace('_', ' ')}: {round(value, 3) if isinstance(value, float) else value}")
+    if (confusions := run.metrics.scores.get("confusions")) is not None:
+        names = run.record.items
+        print(f"It knows {len(names)} items" + (", and confuses:" if confusions else ", and confuses none."))
+        for pair in confusions:
+            print(f"  {names[pair['item']]} for {names[pair['taken_for']]}, in {pair['share']:.0%} of close-ups")
 
 
 def _print_evaluation(evaluation: "Evaluation") -> None:

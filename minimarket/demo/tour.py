@@ -20,7 +20,7 @@ from minimarket.rig.config import SIM, read_rig
 from minimarket.rig.sim.products import PAPER_DISTRACTOR, PAPER_TARGET, catalogue
 from minimarket.rig.sim.scenes import make_scene
 
-TEACHERS = {"pointnet2": "minimarket.demo.points"}
+TEACHERS = {"spotter": "minimarket.demo.spotter", "pointnet2": "minimarket.demo.points"}
 """For each model, a module with `teach(course, progress) -> Lesson`. The first is the default."""
 
 _MARKER = "demo.json"

@@ -1,0 +1,48 @@
+"""Hand a camera's frames, live or recorded, to a run."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from minimarket.core.dataset import choose_item
+from minimarket.core.files import PathLike, refuse_overwrite
+from minimarket.core.scene import Scene
+from minimarket.pipeline.finder import Finder, as_finder
+from minimarket.pipeline.result import Result, result_files, write_result
+
+CAMERA = "camera"
+RECORDINGS = (".db3", ".bag")
+
+
+def is_stream(source: PathLike) -> bool:
+    path = Path(source)
+    return path.suffix.lower() in RECORDINGS or (str(source).partition(":")[0] == CAMERA and not path.exists())
+
+
+def follow(
+    run: PathLike | Finder,
+    source: PathLike = CAMERA,
+    out: PathLike | None = None,
+    *,
+    item: str | None = None,
+    frames: int | None = None,
+    overwrite: bool = False,
+) -> Iterator[Result]:
+    """The result for each frame of `camera`, `camera:SERIAL` or a RealSense recording, up to `frames` of them.
+
+    With `out`, a recording's results are all written there. A camera's replace each other, so the disk cannot fill.
+    """
+    from minimarket.rig.drivers.live import camera_frames, recorded_frames
+
+    finder, recorded = as_finder(run), Path(source).suffix.lower() in RECORDINGS
+    key = None if item is None else choose_item(item, finder.names, "the run" if finder is run else run)
+    stream = recorded_frames(Path(source)) if recorded else camera_frames(str(source).partition(":")[2] or None)
+    with closing(stream):
+        for number, frame in enumerate(itertools.islice(stream, frames), 1):
+            result = finder.label(Scene(f"{Path(source).stem}-{number:06d}" if recorded else CAMERA, frame), key)
+            if out is not None:
+                for file in result_files(Path(out), result.scene.name):
+                    refuse_overwrite(file, overwrite or (number > 1 and not recorded))
+                write_result(Path(out), result)
+            yield result

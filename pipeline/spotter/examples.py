@@ -1,0 +1,62 @@
+"""Described close-ups of an item, and of things that it must not be mistaken for."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from minimarket.pipeline.spotter import strangers
+from minimarket.pipeline.spotter.describe import Descriptions, describe
+from minimarket.pipeline.spotter.engine import Network
+from minimarket.pipeline.spotter.imaging import blotches
+from minimarket.pipeline.spotter.scenes import Props, close_up
+from minimarket.pipeline.spotter.sprites import Sprite
+
+FOLDS = 5
+IMPOSTOR_EVERY = 5
+"""The last of every so many of an item's examples is its shape in other clothes."""
+
+
+def is_impostor(index: np.ndarray | int) -> np.ndarray:
+    return np.asarray(index) % IMPOSTOR_EVERY == IMPOSTOR_EVERY - 1
+
+
+def fold_of(index: np.ndarray | int) -> np.ndarray:
+    """Examples of different folds come from different views, so that one fold can test the others."""
+    return np.asarray(index) // IMPOSTOR_EVERY % FOLDS
+
+
+def item_example(
+    rng: np.random.Generator, index: int, sprites: Sequence[Sprite], props: Props, backbone: Network
+) -> Descriptions:
+    own = sprites[int(fold_of(index)) :: FOLDS] or sprites
+    sprite = own[rng.integers(len(own))]
+    if rng.random() < 0.15:  # The rig never sees the side that an item lies on, which is often the other's mirror.
+        sprite = sprite.mirrored()
+    if is_impostor(index):
+        other = strangers.recolored(rng, sprite) if rng.random() < 0.3 else None
+        sprite = other or strangers.repainted(rng, sprite, props.photos)
+    frame, mask = close_up(rng, sprite, props)
+    return describe(frame, _loosened(rng, mask), backbone)
+
+
+def stranger_example(rng: np.random.Generator, props: Props, backbone: Network) -> Descriptions:
+    """A made-up product, a scrap of one, or a piece of background that was taken for a thing."""
+    sprite, kind = props.stranger(rng), rng.random()
+    if kind < 0.5:
+        sprite = strangers.repainted(rng, sprite, props.photos) if kind < 0.25 else sprite
+    elif kind < 0.7:
+        sprite = strangers.scenery(rng, sprite, props.surface(rng), props.photos)
+    frame, mask = close_up(rng, sprite, props)
+    if rng.random() < 0.3:
+        scrap = mask & (blotches(rng, *mask.shape[::-1], len(mask) / 2.5) > rng.uniform(-0.3, 0.8))
+        mask = scrap if np.count_nonzero(scrap) > 60 else mask
+    return describe(frame, _loosened(rng, mask), backbone)
+
+
+def _loosened(rng: np.random.Generator, mask: np.ndarray) -> np.ndarray:
+    """The mask as the outliner might draw it: rounded, a little too large or small, and wavering."""
+    size = np.count_nonzero(mask) ** 0.5
+    soft = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 0.6 + size * rng.uniform(0.005, 0.03))
+    loose = soft > (rng.normal(0.5, 0.1) + 0.13 * blotches(rng, *mask.shape[::-1], size / 2.5)).clip(0.08, 0.92)
+    return loose if np.count_nonzero(loose) > 0.5 * size**2 else mask

@@ -1,0 +1,93 @@
+"""Find the items in a frame: outline every thing, then ask of each which item it is, if any."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from minimarket.core.cloud import Cloud
+from minimarket.core.dataset import choose_item
+from minimarket.core.errors import MinimarketError
+from minimarket.core.frame import Frame, as_frame
+from minimarket.core.scene import Scene
+from minimarket.pipeline.result import Result, Vector, make_things
+from minimarket.pipeline.runs import Run
+from minimarket.pipeline.spotter.engine import BACKBONE, OUTLINER, cores, open_network
+from minimarket.pipeline.spotter.framing import Framed, framed
+from minimarket.pipeline.spotter.grouping import group
+from minimarket.pipeline.spotter.identity import Identity
+from minimarket.pipeline.spotter.inputs import grid_for, outliner_inputs
+from minimarket.pipeline.spotter.naming import name_things
+
+
+@dataclass(frozen=True)
+class Found:
+    """One copy of an item, in the camera's frame and in metres."""
+
+    code: str
+    name: str
+    score: float
+    centre: Vector | None
+    """The middle of its visible points, or None where its depth cannot be trusted."""
+    extent: Vector | None
+    mask: np.ndarray
+    """H×W."""
+    points: np.ndarray
+    """N×3."""
+
+
+class Spotter:
+    def __init__(self, run: Run, device: str = "cpu") -> None:
+        self.folder, self.identity, target = run.folder, Identity(run.folder), run.record.settings.get("target")
+        self.names = {key: name for key, name in self.identity.names.items() if target in (None, key)}
+        self._backbone, self._outliner = (open_network(run.folder, name, device) for name in (BACKBONE, OUTLINER))
+        # A crop is too small to share among cores, so each core takes whole crops.
+        self._crop_backbone = open_network(run.folder, BACKBONE, threads=1) if device == "cpu" else self._backbone
+        self._pool = ThreadPoolExecutor(cores())
+
+    def find(
+        self,
+        color: np.ndarray,
+        depth: np.ndarray,
+        intrinsics: Any,
+        item: str | None = None,
+        *,
+        depth_scale: float | None = None,
+    ) -> list[Found]:
+        """Every copy of every known item, or of the one with this code or name, the surest first.
+
+        `color` is H×W×3 uint8, red first, and `depth` is H×W on the same pixels. Whole numbers are millimetres and
+        floats are metres, unless `depth_scale` gives the metres in a unit. `intrinsics` is (fx, fy, cx, cy), a 3×3
+        matrix, a `Pinhole`, or RealSense's own.
+        """
+        key = None if item is None else choose_item(item, self.names, self.folder)
+        result = self.label(Scene("frame", as_frame(color, depth, intrinsics, depth_scale)), key)
+        return [
+            Found(t.code, t.name, t.score, t.centre, t.extent, result.mask(t), result.cloud(t).points)
+            for t in result.things
+        ]
+
+    def label(self, scene: Scene, item: str | None = None) -> Result:
+        if isinstance(scene.data, Cloud) and scene.data.colors is None:
+            raise MinimarketError(f"{scene.name}: has no colour, and items are known by it. Export it with rgb.")
+        seen = Framed(scene.data) if isinstance(scene.data, Frame) else framed(scene.data)
+        if seen is None:
+            return Result(scene, np.zeros(len(scene.cloud), np.int16), [])
+        outlines = self.outline(seen.frame)
+        numbers, found = np.zeros(outlines.max() + 1, np.int16), {}
+        for named in name_things(seen.frame, outlines, self.identity, self._crop_backbone, self._pool):
+            if named.key in self.names and item in (None, named.key):
+                numbers[named.parts] = len(found) + 1
+                found[len(found) + 1] = named.key, named.score
+        picture = numbers.take(outlines)
+        labels = seen.per_point(picture)
+        result = Result(scene, labels, make_things(scene.cloud, labels, found, self.names))
+        return result if isinstance(scene.data, Frame) else replace(result, shown=(seen.frame, picture))
+
+    def outline(self, frame: Frame) -> np.ndarray:
+        """H×W: a number for each thing in the frame, known or not, and 0 for the rest."""
+        rows, columns = grid_for(frame)
+        picture, relief = outliner_inputs(frame, rows, columns)
+        tokens = self._backbone(picture[None])[:, 1:].reshape(1, rows, columns, -1)
+        return group(self._outliner(picture[None], relief[None], tokens)[0], frame.camera.width, frame.camera.height)

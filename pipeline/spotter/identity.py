@@ -1,0 +1,31 @@
+"""A run's knowledge of which item is which."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from minimarket.core.errors import MinimarketError
+from minimarket.pipeline.spotter.describe import Descriptions
+from minimarket.pipeline.spotter.engine import IDENTITY, open_session
+
+THRESHOLD = 0.5
+"""The least score at which a thing is reported."""
+
+
+class Identity:
+    """The file names its own items, so a run that was stopped while it learnt one more still works as before."""
+
+    def __init__(self, folder: Path) -> None:
+        path = folder / f"{IDENTITY}.onnx"
+        if not path.is_file():
+            raise MinimarketError(f"{folder}: its training is unfinished. Run the same `minimarket train` again.")
+        self._session = open_session(path, threads=1)
+        notes = json.loads(self._session.get_modelmeta().custom_metadata_map["minimarket"])
+        self.names: dict[str, str] = notes["names"]
+        self.largest = np.array(notes["largest"])
+        """For each item: the most that its length, width and root area measure in any view, in metres."""
+
+    def evidence(self, things: Descriptions) -> np.ndarray:
+        """Things×items, in log-odds."""
+        return self._session.run(None, vars(things))[0]

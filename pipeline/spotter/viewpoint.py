@@ -1,0 +1,182 @@
+"""Where the camera stood, from a cloud's points alone.
+
+A pinhole camera spreads its points evenly over its picture. So a point at depth z, on a surface that passes at a
+distance h from the camera, stands for an area of z³/(f²·h). We measure area and normal at a few hundred points
+and look for the place from which f comes out the same everywhere, and from which no point hides another.
+"""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+from pykdtree.kdtree import KDTree
+
+from minimarket.core.camera import look_at
+
+MIN_POINTS = 64
+_SAMPLE = 80_000
+_NEIGHBOURS = 40
+
+
+@dataclass(frozen=True)
+class Viewpoint:
+    pose: np.ndarray
+    """4×4, from the camera's frame to the cloud's."""
+    focal: float
+    """In pixels, for a picture with one point to a pixel."""
+
+
+@dataclass(frozen=True)
+class _Patches:
+    places: np.ndarray
+    normals: np.ndarray
+    areas: np.ndarray
+
+    def log_pixel_areas(self, eyes: np.ndarray) -> np.ndarray:
+        """K×M: the logarithm of 1/f² that each patch implies, for each of K eyes."""
+        rays = self.places - eyes[:, None]
+        ranges = np.sqrt(np.einsum("kmi,kmi->km", rays, rays)) + 1e-9
+        axes = np.einsum("kmi,km->ki", rays, 1 / ranges)
+        axes /= np.linalg.norm(axes, axis=1, keepdims=True) + 1e-9
+        depths = np.maximum(np.einsum("kmi,ki->km", rays, axes), 0.3 * ranges)
+        heights = np.hypot(np.einsum("kmi,mi->km", rays, self.normals), 0.15 * ranges)
+        return np.log(self.areas * heights / depths**3)
+
+    def unevenness(self, eyes: np.ndarray) -> np.ndarray:
+        logs = self.log_pixel_areas(eyes)
+        return np.minimum(np.abs(logs - np.median(logs, axis=1, keepdims=True)), 0.8).mean(axis=1)
+
+
+def find_viewpoint(points: np.ndarray, one_item: bool = False) -> Viewpoint:
+    """The same for any order of the points, of which there are at least MIN_POINTS, all finite.
+
+    `one_item` says that the cloud is a view, which is too small to show how far off the camera was.
+    """
+    sample = _drawn(points, _SAMPLE)
+    middle = np.median(sample, axis=0)
+    sample = np.ascontiguousarray(sample - middle, np.float32)
+    patches = _measure(sample, 200 if one_item else 500, len(sample) / len(points))
+    eye = _facing_item(patches, sample) if one_item else _facing_scene(patches, sample)
+
+    # Most clouds are still in their camera's frame, with z forward or, from the RealSense Viewer, backward.
+    origin, forward = -middle.astype(np.float32), np.sign(middle[2])
+    ahead = forward * (sample[:, 2] - origin[2])
+    if (ahead > 0.1).all() and (np.abs(sample[:, :2] - origin[:2]).max(axis=1) < 1.8 * ahead).all():
+        at_origin, at_best = patches.unevenness(np.stack([origin, eye]))
+        hidden = [_hidden_share(sample, patches, place) for place in (origin, eye)]
+        if at_origin < 1.2 * at_best + 0.02 and hidden[0] < hidden[1] + 0.02:
+            pose = np.diag([1.0, forward, forward, 1.0])
+            return Viewpoint(pose, _focal(patches, origin))
+    pose = _aimed(patches, eye, _upward(patches, eye))
+    pose[:3, 3] += middle
+    return Viewpoint(pose, _focal(patches, eye))
+
+
+def _drawn(points: np.ndarray, count: int) -> np.ndarray:
+    """About `count` points in a random order, chosen by a hash of their coordinates."""
+    bits = np.ascontiguousarray(points, np.float32).view(np.uint32)
+    keys = (
+        (bits[:, 0] * np.uint32(0x9E3779B1))
+        ^ (bits[:, 1] * np.uint32(0x85EBCA6B))
+        ^ (bits[:, 2] * np.uint32(0xC2B2AE35))
+    )
+    keys = (keys ^ (keys >> np.uint32(15))) * np.uint32(0x2C1B3C6D)
+    chosen = np.flatnonzero(keys <= min(1, count / len(points)) * (2**32 - 1))
+    return points[chosen[np.argsort(keys[chosen])]] if len(chosen) >= MIN_POINTS else points[:count]
+
+
+def _measure(sample: np.ndarray, count: int, share: float) -> _Patches:
+    places = sample[:count]
+    around = sample[KDTree(sample).query(places, k=_NEIGHBOURS)[1].astype(np.intp)]
+    around = around - around.mean(axis=1, keepdims=True)
+    spreads, axes = np.linalg.eigh(np.einsum("mki,mkj->mij", around, around) / _NEIGHBOURS)
+    # An even ellipse with variances a and b along its axes has an area of 4π√(ab).
+    areas = 4 * np.pi * np.sqrt(np.maximum(spreads[:, 1] * spreads[:, 2], 1e-20)) / _NEIGHBOURS * share
+    return _Patches(places, axes[:, :, 0], areas.astype(np.float32))
+
+
+def _directions(count: int) -> np.ndarray:
+    heights = 1 - (2 * np.arange(count) + 1) / count
+    turns, rings = np.arange(count) * np.pi * (3 - 5**0.5), np.sqrt(1 - heights**2)
+    return np.column_stack([rings * np.cos(turns), rings * np.sin(turns), heights]).astype(np.float32)
+
+
+def _evenest(patches: _Patches, eye: np.ndarray, distance: float | None = None) -> np.ndarray:
+    steps = np.vstack([np.zeros((1, 3), np.float32), _directions(20)])
+    for reach in (0.25, 0.2, 0.15, 0.1, 0.06, 0.03, 0.015):
+        eyes = eye + steps * reach * np.linalg.norm(eye)
+        if distance:
+            eyes *= distance / np.linalg.norm(eyes, axis=1, keepdims=True)
+        eye = eyes[patches.unevenness(eyes).argmin()]
+    return eye
+
+
+def _facing_item(patches: _Patches, sample: np.ndarray) -> np.ndarray:
+    eyes = 0.6 * _directions(100)
+    eye = _evenest(patches, eyes[patches.unevenness(eyes).argmin()], 0.6)
+    # Evenness hardly tells front from back at this size, but most items bulge towards the camera.
+    x, y, z = (sample[:2000] @ look_at(eye, np.zeros(3))[:3, :3]).T
+    rim = x * x + y * y
+    bulge = np.linalg.lstsq(np.column_stack([rim, x, y, np.ones_like(x)]), z)[0][0] * rim.mean()
+    return _evenest(patches, -eye, 0.6) if bulge < -0.001 else eye
+
+
+def _facing_scene(patches: _Patches, sample: np.ndarray) -> np.ndarray:
+    size = float(np.median(np.linalg.norm(patches.places, axis=1)))
+    eyes = np.vstack([_directions(80) * max(times * size, 0.25) for times in (2, 4)])
+    starts = [_evenest(patches, eye) for eye in eyes[np.argsort(patches.unevenness(eyes))[:3]]]
+    starts.append(_evenest(patches, -starts[0]))
+    few = sample[:30_000]
+
+    def misfit(eye: np.ndarray) -> float:
+        return float(patches.unevenness(eye[None])[0]) + 4 * _hidden_share(few, patches, eye, len(few) / len(sample))
+
+    eye = min(starts, key=misfit)
+    for reach in (0.12, 0.08, 0.05, 0.03, 0.02, 0.01):
+        eye = min([eye, *(eye + _directions(10) * reach * np.linalg.norm(eye))], key=misfit)
+    return eye
+
+
+def _focal(patches: _Patches, eye: np.ndarray) -> float:
+    return float(np.exp(-0.5 * np.percentile(patches.log_pixel_areas(eye[None]), 55)))
+
+
+def _aimed(patches: _Patches, eye: np.ndarray, up: tuple[float, float, float] = (0, 0, 1)) -> np.ndarray:
+    rays = patches.places - eye
+    return look_at(eye, eye + (rays / (np.linalg.norm(rays, axis=1, keepdims=True) + 1e-9)).mean(axis=0), up)
+
+
+def _upward(patches: _Patches, eye: np.ndarray) -> tuple[float, float, float]:
+    """The normal of the largest surface that is seen at a slant, as a table is. Failing that, the cloud's own z."""
+    normals = patches.normals * np.sign(np.einsum("mi,mi->m", patches.normals, eye - patches.places))[:, None]
+    agree = normals @ normals.T > 0.96
+    best = agree[agree.sum(axis=1).argmax()]
+    up = normals[best].mean(axis=0) if best.mean() > 0.3 else eye
+    return (up[0], up[1], up[2]) if up @ eye < 0.93 * np.linalg.norm(up) * np.linalg.norm(eye) else (0, 0, 1)
+
+
+def _hidden_share(sample: np.ndarray, patches: _Patches, eye: np.ndarray, share: float = 1) -> float:
+    rotation = np.ascontiguousarray(_aimed(patches, eye)[:3, :3], np.float32)
+    cells = min(0.7 * _focal(patches, eye) * share**0.5, 250)
+    return _hidden(sample, eye.astype(np.float32), rotation, cells)
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _hidden(points: np.ndarray, eye: np.ndarray, rotation: np.ndarray, focal: float) -> float:
+    half = int(1.2 * focal) + 1
+    front = np.full(4 * half * half, np.float32(1e9))
+    cells, depths = np.full(len(points), -1), np.empty(len(points), np.float32)
+    for index in range(len(points)):
+        a, b, c = points[index, 0] - eye[0], points[index, 1] - eye[1], points[index, 2] - eye[2]
+        depth = a * rotation[0, 2] + b * rotation[1, 2] + c * rotation[2, 2]
+        depths[index] = depth
+        if depth > 0.05:
+            column = (a * rotation[0, 0] + b * rotation[1, 0] + c * rotation[2, 0]) / depth * focal + half
+            row = (a * rotation[0, 1] + b * rotation[1, 1] + c * rotation[2, 1]) / depth * focal + half
+            if 0 <= column < 2 * half and 0 <= row < 2 * half:
+                cells[index] = int(row) * 2 * half + int(column)
+                front[cells[index]] = min(front[cells[index]], depth)
+    hidden = 0
+    for index in range(len(points)):
+        hidden += cells[index] < 0 or depths[index] > front[cells[index]] * (1.015 + 3 / focal)
+    return hidden / len(points)
