@@ -15,7 +15,7 @@ import filelock
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import checksum
 from minimarket.rig.config import RigConfig
-from minimarket.rig.devices import Camera, Clock, Device, DeviceFault, Light, RealClock, Snapshot, Turntable
+from minimarket.rig.devices import Attendant, Camera, Clock, Device, DeviceFault, Light, RealClock, Snapshot, Turntable
 
 
 @dataclass
@@ -29,13 +29,23 @@ class Rig:
     light: Light
     source: str = "the rig"
     """What messages call it: its file."""
+    attendant: Attendant | None = None
     _held: ExitStack = field(default_factory=ExitStack, init=False, repr=False)
+
+    def attended_by(self, attendant: Attendant | None) -> Self:
+        """Show the snapshots to `attendant`, who also turns a table that has no motor."""
+        self.attendant = attendant
+        if attendant and self.config.table.driver == "hand":
+            from minimarket.rig.drivers.by_hand import HandTurntable
+
+            self.table = HandTurntable(attendant.ask)
+        return self
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             for lock in self._locks():
                 stack.enter_context(exclusive(lock, f"{self.source}: is in use by another minimarket command"))
-            stack.enter_context(_signals_unwind())
+            stack.enter_context(signals_unwind())
             stack.callback(self.close)
             self.open()
             self._held = stack.pop_all()
@@ -67,6 +77,8 @@ class Rig:
         end = start + patience * max(camera.hold for camera in self.cameras.values())
         watching = {name: camera.watch(start, end) for name, camera in self.cameras.items()}
         self.clock.sleep(max(0.0, end - self.clock.now()))
+        if self.attendant:
+            self.attendant.watching(level, watching)
         return watching
 
     def _locks(self) -> list[Path]:
@@ -118,7 +130,7 @@ def fault_of_opening(device: Device) -> str | None:
 
 
 @contextmanager
-def _signals_unwind() -> Iterator[None]:
+def signals_unwind() -> Iterator[None]:
     """By default `kill` and a closed terminal end Python on the spot, with the light on and the motor running."""
 
     def leave(number: int, _: object) -> None:

@@ -1,6 +1,7 @@
 """What the orchestrator needs of a camera, a turntable and a light, real or simulated."""
 
 import time
+from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Protocol
@@ -94,3 +95,13 @@ class Turntable(Device, Protocol):
 class Light(Device, Protocol):
     def dim_to(self, level: float) -> None:
         """Return once the light is at this level, from 0 (off) to 1, or raise DeviceFault."""
+
+
+class Attendant(Protocol):
+    """Somebody who follows the rig's work from elsewhere than a terminal. Either method may raise to stop it."""
+
+    def watching(self, level: float, snapshots: Mapping[str, Future[Snapshot]]) -> None:
+        """Told of every camera's next snapshot, once the rig is free to move again. It should be quick."""
+
+    def ask(self, request: str) -> None:
+        """Return once the operator has done this."""

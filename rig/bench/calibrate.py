@@ -27,7 +27,7 @@ from minimarket.rig.calibrated import (
     write_calibration,
 )
 from minimarket.rig.config import SIM, read_rig, rig_path
-from minimarket.rig.devices import Snapshot
+from minimarket.rig.devices import Attendant, Snapshot
 from minimarket.rig.drivers.by_hand import Ask, ask_at_terminal
 
 TOLERANCE = 0.003
@@ -84,6 +84,7 @@ def calibrate(
     seed: int = 0,
     ask: Ask = ask_at_terminal,
     progress: Progress = silent,
+    attendant: Attendant | None = None,
 ) -> Report:
     """Calibrate a rig and store the result beside its file. A poor result is refused, and the old one stays.
 
@@ -103,7 +104,7 @@ def calibrate(
         lay_board = partial(ask, f"Print {pdf} at 100%, glue it to something flat, and lay it on the table's middle.")
         clear_table = partial(ask, "Take the board off, leave the table bare, and step out of the cameras' view.")
     try:
-        report = measure(devices, lay_board, clear_table, board, tolerance, progress)
+        report = measure(devices.attended_by(attendant), lay_board, clear_table, board, tolerance, progress)
     except PoorCalibration as fault:
         raise PoorCalibration(f"{rig}: not calibrated: {fault}") from None
     if rig == SIM:

@@ -15,7 +15,7 @@ from minimarket.rig.bench.looking import look, turn_and_look
 from minimarket.rig.bench.symptoms import Finding, judge_camera, judge_light, judge_table
 from minimarket.rig.calibrated import read_calibration
 from minimarket.rig.config import RigConfig, read_rig, rig_path
-from minimarket.rig.devices import DeviceFault, FrameMissed, Snapshot
+from minimarket.rig.devices import Attendant, DeviceFault, FrameMissed, Snapshot
 from minimarket.rig.drivers import camera_bus
 
 _TRIES = 10
@@ -29,6 +29,7 @@ def doctor(
     *,
     seed: int = 0,
     progress: Progress = silent,
+    attendant: Attendant | None = None,
 ) -> list[Finding]:
     """Turns the table and switches the light. `pictures` is a folder for what each camera sees."""
     path = rig_path(rig)
@@ -40,9 +41,9 @@ def doctor(
     if config.simulated:
         from minimarket.rig.bench.rehearsal import rig_with_item
 
-        findings = examine(rig_with_item(config, seed), pictures, progress)
+        findings = examine(rig_with_item(config, seed).attended_by(attendant), pictures, progress)
     else:
-        findings = examine(assemble(config, str(path)), pictures, progress)
+        findings = examine(assemble(config, str(path)).attended_by(attendant), pictures, progress)
         findings.append(_calibration(config, path))
     return [*findings, _disk(config, Path(dataset))]
 
@@ -65,7 +66,7 @@ class _ForgivingRig(Rig):
     """Opens what it can, and does without the rest."""
 
     def __init__(self, rig: Rig) -> None:
-        super().__init__(rig.config, rig.clock, dict(rig.cameras), rig.table, rig.light, rig.source)
+        super().__init__(rig.config, rig.clock, dict(rig.cameras), rig.table, rig.light, rig.source, rig.attendant)
         self.faults: dict[str, str] = {}
 
     def open(self) -> None:

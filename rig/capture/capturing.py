@@ -22,6 +22,7 @@ from minimarket.rig.capture.recorder import Recorder
 from minimarket.rig.capture.station import Station
 from minimarket.rig.capture.verdict import SHEET, Verdict, judge
 from minimarket.rig.config import Plan, read_rig, rig_path
+from minimarket.rig.devices import Attendant
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def capture(
     seed: int = 0,
     progress: Progress = silent,
     listen: Listener = ignore,
+    attendant: Attendant | None = None,
 ) -> Captured:
     """Record the item with this barcode into `dataset`, or go on with its unfinished capture.
 
@@ -71,6 +73,8 @@ def capture(
     else:
         calibration = read_calibration(config.calibration_path(path))
         devices, fallback = assemble(config, str(rig)), ""
+
+    devices.attended_by(attendant)
 
     def emit(event: Event) -> None:
         if isinstance(event, Saved):
