@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from minimarket.core.files import FORMAT, PathLike, checksum, whole
 from minimarket.pipeline.density import thinned
 from minimarket.pipeline.groups import BY_GEOMETRY, BY_STEP, group_alike, outline
 from minimarket.pipeline.hdf5 import CHUNK_KEYS, describe, made_from
+from minimarket.pipeline.parallel import in_processes
 
 MAX_CHUNK_POINTS = 1_000_000
 _WRITTEN_TOGETHER = 262_144
@@ -82,16 +82,11 @@ def chunk(
         for at in stale:
             counts[at] = _build(items[at], cut, files[at], sources[at], advance)
     else:
-        # Views are small, so most of the time goes to the interpreter, which threads cannot share.
-        pool = ProcessPoolExecutor(min(workers, len(stale)))
-        try:
-            largest_first = sorted(stale, key=lambda at: -len(items[at].views))
-            jobs = {pool.submit(_build, items[at], cut, files[at], sources[at]): at for at in largest_first}
-            for job in as_completed(jobs):
-                counts[jobs[job]] = job.result()
-                advance(len(items[jobs[job]].views))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        stale.sort(key=lambda at: -len(items[at].views))
+        built = in_processes(_build, [(items[at], cut, files[at], sources[at]) for at in stale], workers)
+        for at, count in zip(stale, built, strict=True):
+            counts[at] = count
+            advance(len(items[at].views))
     return [Chunked(item.key, files[at], counts[at], at in stale) for at, item in enumerate(items)]
 
 
@@ -174,7 +169,7 @@ def _write(hdf5: h5py.File, item: Item, cut: _Cut, advance: Callable[[int], None
         raise MinimarketError(f"{item.folder}: its views have no points. Capture it again, or move it away.")
 
     used = np.flatnonzero(counts)
-    groups = np.array([item.views[index].step for index in used]) if by_step else group_alike(outlines[used])
+    groups = np.array([item.views[index].group for index in used]) if by_step else group_alike(outlines[used])
     hdf5["view"], hdf5["group"] = (np.repeat(values, counts[used]).astype(np.int32) for values in (used, groups))
     hdf5["view_files"] = np.array([os.fsencode(each.file) for each in item.views])
     return count

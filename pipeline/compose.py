@@ -2,7 +2,10 @@
 
 import errno
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate
 from pathlib import Path
 
 import h5py
@@ -12,12 +15,13 @@ from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, checksum, refuse_overwrite, whole
 from minimarket.pipeline.composer import Composer
 from minimarket.pipeline.groups import VALIDATION_SHARE
-from minimarket.pipeline.hdf5 import describe, made_from
-from minimarket.pipeline.parallel import in_order
+from minimarket.pipeline.hdf5 import SAMPLE_KEYS, describe, made_from
+from minimarket.pipeline.parallel import in_processes
 from minimarket.pipeline.sources import open_sources
 
 PAPER_POINTS = 2048
-_BLOCK_POINTS = 250_000
+_BLOCK_POINTS = 170_000
+_JOB_POINTS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -40,15 +44,15 @@ def compose(
     aliens: int = 9,
     negatives: float = 0,
     seed: int = 0,
-    workers: int | None = None,
+    workers: int = 1,
     overwrite: bool = False,
     refresh: bool = False,
     progress: Progress = silent,
 ) -> Composed:
     """Write `samples` samples, each of the target and 0 to `aliens` other objects. `negatives` percent lack the target.
 
-    The file depends on the seed, and not on the number of workers. With `refresh`, an earlier file of ours is kept
-    if the chunks and settings are the same, and replaced if not.
+    The file depends on the seed, and not on the number of worker processes. With `refresh`, an earlier file of ours
+    is kept if the chunks and settings are the same, and replaced if not.
     """
     path = Path(out)
     if samples < 1:
@@ -57,66 +61,108 @@ def compose(
         raise MinimarketError(f"{path}: is a folder. Give --out a file's name, such as {path / 'samples.h5'}.")
     before, _ = made_from(path, "seg_points", overwrite)
     refuse_overwrite(path, overwrite or refresh)
-    composer = Composer(open_sources(Path(chunks), PAPER_POINTS), target, aliens, negatives, seed, chunks, progress)
-    slots, size = aliens + 1, composer.size
+    settings = _Settings(Path(chunks), target, aliens, negatives, seed)
+    composer = settings.composer(progress)
     training = samples - round(VALIDATION_SHARE * samples) * composer.can_validate
     found = composer.sources[composer.target]
-    made = Composed(path, found.key, samples, samples - training, slots * size, composer.grouping)
+    made = Composed(path, found.key, samples, samples - training, (aliens + 1) * composer.size, composer.grouping)
     inputs = [samples, aliens, float(negatives), seed, found.key, composer.fingerprint()]
-    if (source := checksum(repr(inputs).encode())) != before:
-        with whole(path) as partial:
-            if (needed := 32 * samples * made.points) > shutil.disk_usage(path.parent).free:
-                raise OSError(errno.ENOSPC, f"Needs {needed / 1e9:,.1f} GB, which is more than is free", str(path))
-            with h5py.File(partial, "w") as file:
-                _write(file, composer, samples, training, workers, progress)
-                describe(file, format=FORMAT, source=source, target=found.key, name=found.name, seed=str(seed))
-                describe(file, points=size, aliens=aliens, negatives=negatives)
-                describe(file, grouping=composer.grouping, simulated=composer.simulated)
+    if (source := checksum(repr(inputs).encode())) == before:
+        return made
+    with whole(path) as partial:
+        if (needed := 32 * samples * made.points) > shutil.disk_usage(path.parent).free:
+            raise OSError(errno.ENOSPC, f"Needs {needed / 1e9:,.1f} GB, which is more than is free", str(path))
+        with h5py.File(partial, "w") as file:
+            describe(file, format=FORMAT, source=source, target=found.key, name=found.name, seed=str(seed))
+            describe(file, points=composer.size, aliens=aliens, negatives=negatives)
+            describe(file, grouping=composer.grouping, simulated=composer.simulated)
+            file["validation"], file["items"] = np.arange(samples) >= training, list(composer.names)
+            offsets = tuple(_reserve(file, key, (samples, *shape), kind) for key, shape, kind in _layout(composer))
+        room, step = _Room(partial, offsets, training), max(1, _JOB_POINTS // made.points)
+        jobs = [range(first, min(first + step, samples)) for first in range(0, samples, step)]
+        if min(workers, len(jobs)) < 2:
+            filled: Iterable[int] = map(_Filler(composer, room).fill, jobs)
+        else:
+            filled = in_processes(_fill_in_worker, [(settings, room, job) for job in jobs], workers)
+        for done in accumulate(filled):
+            progress("Composing", done, samples)
     return made
 
 
-def _write(
-    file: h5py.File, composer: Composer, samples: int, training: int, workers: int | None, progress: Progress
-) -> None:
-    slots, size = composer.aliens + 1, composer.size
-    layout = {
-        "seg_points": ((slots * size, 3), "f4"),
-        "seg_colors": ((slots * size, 3), "f4"),
-        "seg_labels": ((slots * size, 2), "f4"),
-        "slot_item": ((slots,), "i4"),
-        "slot_chunk": ((slots,), "i4"),
-        "slot_group": ((slots,), "i4"),
-    }
-    starts = range(0, samples, max(1, _BLOCK_POINTS // (slots * size)))
-    one_hot = np.tile(np.array([[[0, 1]], [[1, 0]]], np.float32), (1, size, 1))
-    written: list[list[np.ndarray]] = []  # Blocks are used again: fresh memory costs as much as composing does.
+@dataclass(frozen=True)
+class _Settings:
+    chunks: Path
+    target: str
+    aliens: int
+    negatives: float
+    seed: int
 
-    def fill(first: int) -> list[np.ndarray]:
-        count = min(starts.step, samples - first)
-        try:
-            block = [values[:count] for values in written.pop()]
-        except IndexError:
-            block = [np.empty((count, *shape), kind) for shape, kind in layout.values()]
-        points, colors, labels, items, rows, groups = block
-        items[:] = rows[:] = groups[:] = -1
-        for at in range(count):
-            for values in (points, colors, labels):
-                values[at].view(np.uint8).fill(0)
-            for each in composer.sample(first + at, first + at >= training):
-                own = slice(each.slot * size, each.slot * size + len(each.points))
-                for axis in range(3):
-                    points[at, own, axis] = each.points[:, axis]
-                colors[at, own] = each.colors
-                labels[at, own] = one_hot[int(each.item == composer.target), : len(each.points)]
-                items[at, each.slot], rows[at, each.slot] = each.item, each.row
-                groups[at, each.slot] = composer.sources[each.item].groups[each.row]
-        return block
+    def composer(self, progress: Progress = silent) -> Composer:
+        sources = open_sources(self.chunks, PAPER_POINTS)
+        return Composer(sources, self.target, self.aliens, self.negatives, self.seed, self.chunks, progress)
 
-    arrays = [file.create_dataset(key, (samples, *shape), kind) for key, (shape, kind) in layout.items()]
-    for first, block in zip(starts, in_order(fill, starts, workers), strict=True):
-        for array, values in zip(arrays, block, strict=True):
-            array[first : first + len(values)] = values
-        written.append(block)
-        progress("Composing", first + len(block[0]), samples)
-    file["validation"] = np.arange(samples) >= training
-    file["items"] = list(composer.names)
+
+@dataclass(frozen=True)
+class _Room:
+    """Where the arrays lie in the file. HDF5 allows one writer, but plain writes to those bytes can be many."""
+
+    path: Path
+    offsets: tuple[int, ...]
+    training: int
+
+
+def _layout(composer: Composer) -> list[tuple[str, tuple[int, ...], str]]:
+    slots = composer.aliens + 1
+    return [
+        *((key, (slots * composer.size, width), "<f4") for key, width in SAMPLE_KEYS.items()),
+        *((f"slot_{key}", (slots,), "<i4") for key in ("item", "chunk", "group")),
+    ]
+
+
+def _reserve(file: h5py.File, key: str, shape: tuple[int, ...], kind: str) -> int:
+    array = file.create_dataset(key, shape, kind, fill_time="never")
+    array[(-1,) * len(shape)] = 0  # The first write makes room for it all.
+    return array.id.get_offset()
+
+
+class _Filler:
+    def __init__(self, composer: Composer, room: _Room) -> None:
+        self.composer, self.room = composer, room
+        self.together = max(1, _BLOCK_POINTS // ((composer.aliens + 1) * composer.size))
+        self.block = [np.empty((self.together, *shape), kind) for _, shape, kind in _layout(composer)]
+        self.one_hot = np.tile(np.array([[[0, 1]], [[1, 0]]], np.float32), (1, composer.size, 1))
+
+    def fill(self, indices: range) -> int:
+        with self.room.path.open("r+b") as file:
+            for start in range(0, len(indices), self.together):
+                own = indices[start : start + self.together]
+                for at, index in enumerate(own):
+                    self._lay_out(index, *(values[at] for values in self.block))
+                for offset, values in zip(self.room.offsets, self.block, strict=True):
+                    file.seek(offset + own[0] * values[0].nbytes)
+                    file.write(values[: len(own)].data)
+        return len(indices)
+
+    def _lay_out(self, index: int, *rows: np.ndarray) -> None:
+        composer = self.composer
+        points, colors, labels, items, chunks, groups = rows
+        for values in (points, colors, labels):
+            values.view(np.uint8).fill(0)
+        items[:] = chunks[:] = groups[:] = -1
+        for each in composer.sample(index, index >= self.room.training):
+            own = slice(each.slot * composer.size, each.slot * composer.size + len(each.points))
+            for axis in range(3):
+                points[own, axis] = each.points[:, axis]
+            colors[own] = each.colors
+            labels[own] = self.one_hot[int(each.item == composer.target), : len(each.points)]
+            items[each.slot], chunks[each.slot] = each.item, each.row
+            groups[each.slot] = composer.sources[each.item].groups[each.row]
+
+
+@cache
+def _workers_filler(settings: _Settings, room: _Room) -> _Filler:
+    return _Filler(settings.composer(), room)
+
+
+def _fill_in_worker(settings: _Settings, room: _Room, indices: range) -> int:
+    return _workers_filler(settings, room).fill(indices)

@@ -1,10 +1,13 @@
-"""Work on threads, in order and in bounded memory."""
+"""Work on threads or processes, answered in order."""
 
+import multiprocessing
 import os
+import signal
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
@@ -22,3 +25,21 @@ def in_order(work: Callable[[Job], Answer], jobs: Iterable[Job], workers: int | 
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
+
+
+def in_processes(work: Callable[..., Answer], jobs: Sequence[tuple[Any, ...]], workers: int) -> Iterator[Answer]:
+    """`starmap`, for work on small arrays, where threads would only queue for the interpreter."""
+    with ProcessPoolExecutor(min(workers, len(jobs)), initializer=_follow_parent) as pool:
+        yield from pool.map(work, *zip(*jobs, strict=True))
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

@@ -10,7 +10,8 @@ from minimarket.commands.terminal import Json, Overwrite, Seed, example, print_j
 
 app = typer.Typer()
 
-Workers = Annotated[int | None, typer.Option(min=1, max=256, help="How many at once. The output is the same.")]
+_CORES = min(os.cpu_count() or 1, 16)
+Workers = Annotated[int, typer.Option(min=1, max=256, help="Processes. The output is the same.")]
 
 
 @app.command(epilog=example("info dataset", "info scene.pcd --json"))
@@ -36,7 +37,7 @@ def chunk(
     samples: Annotated[int | None, typer.Option(help="Keep this many chunks of an item, from all its views.")] = None,
     voxel: Annotated[float | None, typer.Option(help="First thin each view to voxels of this side, in metres.")] = None,
     seed: Seed = 0,
-    workers: Workers = None,
+    workers: Workers = _CORES,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -51,7 +52,7 @@ def chunk(
             samples=samples,
             voxel=voxel,
             seed=seed,
-            workers=workers or min(os.cpu_count() or 1, 16),
+            workers=workers,
             overwrite=overwrite,
             progress=progress,
         )
@@ -72,7 +73,7 @@ def compose(
     aliens: Annotated[int, typer.Option(help="K: a sample has 0 to K other objects.")] = 9,
     negatives: Annotated[float, typer.Option(metavar="PERCENT", help="The share of samples with no target.")] = 0,
     seed: Seed = 0,
-    workers: Workers = None,
+    workers: Workers = _CORES,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:

@@ -60,7 +60,7 @@ def test_objects_never_overlap_even_in_a_crowd(chunks, seed, index):
 
 def test_the_file_depends_on_the_seed_and_not_on_the_workers(chunks, tmp_path):
     def content(name, **options):
-        return minimarket.compose(chunks, tmp_path / name, target=RED, samples=600, **options).file.read_bytes()
+        return minimarket.compose(chunks, tmp_path / name, target=RED, samples=900, **options).file.read_bytes()
 
     assert content("one", workers=1) == content("three", workers=3) != content("other", seed=1)
 
