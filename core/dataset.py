@@ -14,12 +14,13 @@ from minimarket.core.camera import Pinhole
 from minimarket.core.cloud import Cloud
 from minimarket.core.code import as_code, parse_code
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import FORMAT, PathLike, checksum, read_json, visible, write_json
+from minimarket.core.files import FORMAT, PathLike, checksum, read_json, visible, write_bytes
 from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud
 
 RECORD = "item.json"
+MAX_STANCES = 24
 
-_InsideItem = Annotated[str, msgspec.Meta(pattern=r"^(?:[^/\\:.][^/\\:]*/)?[^/\\:.][^/\\:]*$")]
+InsideItem = Annotated[str, msgspec.Meta(pattern=r"^(?:[^/\\:.][^/\\:]*/){0,2}[^/\\:.][^/\\:]*$")]
 _Row = tuple[float, float, float, float]
 Matrix = tuple[_Row, _Row, _Row, _Row]
 
@@ -31,8 +32,8 @@ def as_matrix(pose: np.ndarray) -> Matrix:
 class Picture(msgspec.Struct, frozen=True):
     """The part of the colour picture that shows the item, which matters where it gives little depth."""
 
-    color: _InsideItem
-    mask: _InsideItem
+    color: InsideItem
+    mask: InsideItem
     """Non-zero on the item, with or without depth."""
     camera: Pinhole
     from_view: Matrix
@@ -44,7 +45,7 @@ class Picture(msgspec.Struct, frozen=True):
 class View(msgspec.Struct, frozen=True, omit_defaults=True):
     """Only `file` is known of a view in a bare folder."""
 
-    file: _InsideItem
+    file: InsideItem
     camera: str | None = None
     step: int | None = None
     level: float | None = None
@@ -55,6 +56,17 @@ class View(msgspec.Struct, frozen=True, omit_defaults=True):
     points: int | None = None
     picture: Picture | None = None
     flags: tuple[str, ...] = ()
+    stance: Annotated[int, msgspec.Meta(ge=1, le=MAX_STANCES)] = 1
+    """Which way the item was put down, counted from 1. Users call it the item's pose, as in `--pose 2`."""
+
+    @property
+    def group(self) -> int | None:
+        """Shared by the views taken while the item stood still: a step of one stance."""
+        return None if self.step is None else self.step + 10_000 * (self.stance - 1)
+
+    @property
+    def files(self) -> list[str]:
+        return [self.file, self.picture.color, self.picture.mask] if self.picture else [self.file]
 
 
 class ItemRecord(msgspec.Struct, kw_only=True):
@@ -90,6 +102,16 @@ class Item:
     def views(self) -> list[View]:
         return self.record.views
 
+    @property
+    def stances(self) -> list[int]:
+        return sorted({view.stance for view in self.views}) or [1]
+
+    def brightest(self, stance: int = 1) -> list[View]:
+        """The views of one stance that can be placed on the table, at its highest light level."""
+        placed = [view for view in self.views if view.pose and view.stance == stance]
+        top = max((view.level or 0 for view in placed), default=0)
+        return [view for view in placed if (view.level or 0) == top]
+
     def read(self, view: View) -> Cloud:
         """A view's real points, as float32 metres in the view's own frame."""
         path = self.folder / view.file
@@ -109,7 +131,14 @@ class Item:
         return checksum(b"".join([*spread, repr([(view.file, view.checksum) for view in self.views]).encode()]))
 
     def save(self) -> None:
-        write_json(self.folder / RECORD, self.record)
+        write_bytes(self.folder / RECORD, encode_record(self.record))
+
+
+def encode_record(record: ItemRecord) -> bytes:
+    """A line for each view: indented like the rest, they would be twice as long to store and to read."""
+    rest = msgspec.json.format(msgspec.json.encode(msgspec.structs.replace(record, views=[])), indent=1)
+    views = b",".join(b"\n  " + msgspec.json.encode(view) for view in record.views)
+    return rest.rpartition(b"[]")[0] + b"[" + views + b"\n ]\n}\n"
 
 
 def is_item(folder: Path) -> bool:

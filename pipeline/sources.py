@@ -79,7 +79,7 @@ class Views:
     @cached_property
     def groups(self) -> np.ndarray:
         if self.grouping == BY_STEP:
-            return np.array([EMPTY if view.points == 0 else view.step for view in self.item.views])
+            return np.array([EMPTY if view.points == 0 else view.group for view in self.item.views])
         return _by_geometry([outline(sorted_view(self.item, view, None).points) for view in self.item.views])
 
     def draw(self, row: int, chance: float) -> tuple[np.ndarray, np.ndarray]:

@@ -49,7 +49,7 @@ def item_sprites(item: Item, most: int, seed: tuple[int, ...], deadline: float =
     poses: dict[object, list[View]] = {}
     for view in item.views:
         if _DOUBTFUL.isdisjoint(view.flags):
-            poses.setdefault(view.file if view.step is None else (view.camera, view.step), []).append(view)
+            poses.setdefault(view.file if view.step is None else (view.camera, view.group), []).append(view)
     # Dim views are noisier, and scenes are dimmed as they are composed.
     views = [max(group, key=lambda view: (not view.flags, view.level or 0)) for group in poses.values()]
     order = np.random.default_rng(seed).permutation(len(views))[:most]

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from minimarket.core.code import parse_code
-from minimarket.core.dataset import Item, ItemRecord
+from minimarket.core.dataset import MAX_STANCES, Item, ItemRecord
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike
 from minimarket.core.settings import validate
@@ -19,6 +19,7 @@ from minimarket.rig.calibrated import Calibration, read_calibration
 from minimarket.rig.capture.draft import open_draft
 from minimarket.rig.capture.events import Event, Listener, Saved, ignore
 from minimarket.rig.capture.recorder import Recorder
+from minimarket.rig.capture.stances import join_stance, stance_folder
 from minimarket.rig.capture.station import Station
 from minimarket.rig.capture.verdict import SHEET, Verdict, judge
 from minimarket.rig.config import Plan, read_rig, rig_path
@@ -28,11 +29,14 @@ from minimarket.rig.devices import Attendant
 @dataclass(frozen=True)
 class Captured:
     item: Item
+    """With the views of all its poses."""
     verdict: Verdict
+    """On this capture alone."""
+    pose: int = 1
 
     @property
     def contact_sheet(self) -> Path:
-        return self.item.folder / SHEET
+        return stance_folder(self.item.folder, self.pose) / SHEET
 
 
 def capture(
@@ -43,6 +47,7 @@ def capture(
     name: str | None = None,
     steps: int | None = None,
     mesh: PathLike | None = None,
+    pose: int = 1,
     overwrite: bool = False,
     seed: int = 0,
     progress: Progress = silent,
@@ -53,6 +58,8 @@ def capture(
 
     `rig` is a rig file or the word `sim`. A simulated rig films `mesh`, or else the built-in item with that code,
     with noise drawn from `seed`. With `overwrite`, a finished item is replaced once the new capture is whole.
+    A `pose` from 2 on adds views to a finished item that has been put down another way; `overwrite` then replaces
+    that pose alone.
     """
     code, config, path = parse_code(code), read_rig(rig), rig_path(rig)
     if steps is not None:
@@ -60,12 +67,13 @@ def capture(
         config = config.model_copy(update={"plan": plan})
     if config.simulated:
         from minimarket.rig.sim.groceries import built_in
-        from minimarket.rig.sim.things import read_mesh
+        from minimarket.rig.sim.things import put_down, read_mesh
         from minimarket.rig.sim.twins import simulated_rig
         from minimarket.rig.sim.world import World
 
         thing = built_in(code) if mesh is None else read_mesh(mesh)
         world, stored = World(config, thing, seed), config.calibration_path(path)
+        world.item_pose = put_down(thing, pose)
         devices, fallback = simulated_rig(world, source=str(rig)), thing.name
         calibration = read_calibration(stored) if config.calibration or stored.exists() else world.calibration()
     elif mesh is not None:
@@ -82,7 +90,15 @@ def capture(
         listen(event)
 
     return record_item(
-        code, dataset, devices, calibration, name=name, fallback_name=fallback, overwrite=overwrite, listen=emit
+        code,
+        dataset,
+        devices,
+        calibration,
+        name=name,
+        fallback_name=fallback,
+        pose=pose,
+        overwrite=overwrite,
+        listen=emit,
     )
 
 
@@ -94,6 +110,7 @@ def record_item(
     *,
     name: str | None = None,
     fallback_name: str = "",
+    pose: int = 1,
     overwrite: bool = False,
     listen: Listener = ignore,
 ) -> Captured:
@@ -109,9 +126,11 @@ def record_item(
         rig=rig.config.model_dump(mode="json"),
         calibration=calibration.summary(),
     )
+    if not 1 <= pose <= MAX_STANCES:
+        raise MinimarketError(f"--pose is {pose}. Give a number from 1 to {MAX_STANCES}.")
     _refuse_other_cameras(rig, calibration)
     try:
-        with open_draft(Path(dataset), record, overwrite) as draft:
+        with open_draft(Path(dataset), record, overwrite, pose) as draft:
             record.name = record.name or fallback_name
             with ExitStack() as stack:
                 # Entered before the rig, so that on the way out the motor stops before anything is waited for.
@@ -123,7 +142,8 @@ def record_item(
                 Recorder(station, draft, filer, listen).run()
             verdict = judge(draft.item, {camera: cutter.spacing for camera, cutter in station.cutters.items()})
             record.verdict = msgspec.to_builtins(verdict)
-            return Captured(draft.finish(), verdict)
+            item = draft.finish()
+            return Captured(item if pose == 1 else join_stance(item.folder.parent, pose), verdict, pose)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PARTIAL, checksum, read_json, visible, write_bytes
 from minimarket.rig.assembly import exclusive
 from minimarket.rig.capture.checking import damage
+from minimarket.rig.capture.stances import join_stance, next_stance, refuse_another_stance, stance_folder
 from minimarket.rig.capture.takes import Take
 
 PICTURES = "pictures"
@@ -56,7 +57,7 @@ class Draft:
     def begin(self) -> None:
         """Make the disk agree with the record: before this, nothing of an earlier run has been touched."""
         self.item.save()
-        listed = {file for view in self.item.views for file in _files(view)}
+        listed = {file for view in self.item.views for file in view.files}
         for pattern in ("*_s[0-9][0-9][0-9]_l*.pcd", f"{PICTURES}/*_s[0-9][0-9][0-9]*", f"**/.*{PARTIAL}"):
             for path in list(self.item.folder.glob(pattern)):
                 if path.relative_to(self.item.folder).as_posix() not in listed:
@@ -96,25 +97,37 @@ class Draft:
 
 
 @contextmanager
-def open_draft(dataset: Path, record: ItemRecord, overwrite: bool) -> Iterator[Draft]:
+def open_draft(dataset: Path, record: ItemRecord, overwrite: bool, stance: int = 1) -> Iterator[Draft]:
     """Take the item for this capture alone, and read what an earlier one left of it."""
     if dataset.exists() and not dataset.is_dir():
         raise MinimarketError(f"{dataset}: is a file. Give --dataset a folder.")
     if (dataset / RECORD).is_file():
         raise MinimarketError(f"{dataset}: is one item's folder. Give --dataset the folder that holds it.")
     dataset.mkdir(parents=True, exist_ok=True)
-    with exclusive(dataset / f".{record.code}.lock", f"{dataset}: another capture is recording {record.code}"):
-        home = _home(dataset, str(record.code))
+    with item_lock(dataset, str(record.code)):
+        home = owner = _home(dataset, str(record.code))
         _swap_in(home)
+        if stance > 1:
+            refuse_another_stance(owner, record)
+            _swap_in(home := stance_folder(owner, stance))
         try:
             finished = is_item(home) and open_item(home).record.complete
         except MinimarketError:
             if not overwrite:
                 raise
             finished = True
+        if finished and stance > 1:
+            join_stance(owner, stance)  # In case the last capture was killed just before it did so.
         if finished and not overwrite:
-            raise MinimarketError(f"{home}: is already captured. Pass --overwrite to record it again.")
+            raise MinimarketError(
+                f"{home}: is already captured. Pass --overwrite to record it again, "
+                f"or put it down another way and pass --pose {next_stance(owner)}."
+            )
         yield Draft(_beside(home, "new") if finished else home, home, record, overwrite)
+
+
+def item_lock(dataset: Path, key: str) -> AbstractContextManager[None]:
+    return exclusive(dataset / f".{key}.lock", f"{dataset}: another capture is recording {key}")
 
 
 def _setup(record: ItemRecord) -> tuple[Any, ...]:
@@ -152,7 +165,3 @@ def _swap_in(home: Path) -> None:
         old.unlink()
     elif old.exists() and home.exists():
         shutil.rmtree(old)
-
-
-def _files(view: View) -> list[str]:
-    return [view.file, view.picture.color, view.picture.mask] if view.picture else [view.file]

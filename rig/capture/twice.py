@@ -76,8 +76,7 @@ def _surface(cloud: Cloud) -> tuple[np.ndarray, np.ndarray]:
 
 def _fused(item: Item, most: int) -> Cloud | None:
     """Some of the brightest views together, centred on the axis."""
-    top = max((view.level or 0 for view in item.views), default=0)
-    views = [view for view in item.views if view.pose and (view.level or 0) == top]
+    views = item.brightest()
     chosen = [views[index] for index in np.random.default_rng(0).permutation(len(views))[:most]]
     clouds = [(item.read(view), np.array(view.pose)) for view in chosen]
     colors = [cloud.colors for cloud, _ in clouds if cloud.colors is not None]

@@ -153,6 +153,17 @@ def board(picture: np.ndarray, width: float, height: float, thickness: float = 0
     return joined([sheet(sides[4], (0, 0, 1, 1)), *edges], picture, "board")
 
 
+def put_down(thing: Thing, pose: int) -> np.ndarray:
+    """From the thing's frame to the table's: standing, on its back, on its front, on either side, then upside down."""
+    quarter_turns = [(0, 0, 0), (-1, 0, 0), (1, 0, 0), (0, 1, 0), (0, -1, 0), (2, 0, 0)][(pose - 1) % 6]
+    place = np.eye(4)
+    if any(quarter_turns):
+        place[:3, :3] = cv2.Rodrigues(np.multiply(quarter_turns, np.pi / 2))[0]
+        turned = thing.vertices @ place[:3, :3].T
+        place[:3, 3] = -turned.min(axis=0) - np.ptp(turned, axis=0) * (0.5, 0.5, 0)
+    return place
+
+
 def read_mesh(path: PathLike) -> Thing:
     """A mesh file, in metres or millimetres, stood on the middle of the table."""
     import trimesh

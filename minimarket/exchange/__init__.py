@@ -1,0 +1,1 @@
+"""Data in and out of a dataset: importing, exporting, removing and restoring."""

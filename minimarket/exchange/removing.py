@@ -1,0 +1,71 @@
+"""Taking an item out of a dataset, into a hidden folder from which it can be put back."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from minimarket.core.dataset import choose_item
+from minimarket.core.errors import MinimarketError
+from minimarket.core.files import PathLike, visible
+from minimarket.core.listing import Listed, list_items
+from minimarket.rig.capture.draft import item_lock
+
+REMOVED = ".removed"
+_WHEN = "%Y%m%d-%H%M%S-%f"
+
+
+@dataclass(frozen=True)
+class Removed:
+    item: Listed
+    ticket: str
+    """Names this removal to `restore_item`: the time, in UTC."""
+
+
+def find_item(dataset: PathLike, wanted: str) -> Listed:
+    """The item with this code, name or folder name."""
+    if not (items := list_items(dataset)):
+        raise MinimarketError(f"{dataset}: holds no items. Give a dataset: a folder with a folder for each item.")
+    key = next((item.key for item in items if item.folder == wanted), None)
+    key = key or choose_item(wanted, {item.key: item.name for item in items}, dataset)
+    return max((item for item in items if item.key == key), key=lambda item: item.folder == wanted)
+
+
+def remove_item(dataset: PathLike, item: str) -> Removed:
+    """Move the item with this code or name into `DATASET/.removed`. Nothing is deleted."""
+    listed = find_item(dataset, item)
+    with item_lock(Path(dataset), listed.key):
+        return set_aside(Path(dataset), listed)
+
+
+def set_aside(dataset: Path, listed: Listed) -> Removed:
+    """`remove_item`, for one who holds the item's lock."""
+    shelf = dataset / REMOVED / datetime.now(UTC).strftime(_WHEN)
+    shelf.mkdir(parents=True)
+    (dataset / listed.folder).rename(shelf / listed.folder)
+    return Removed(listed, shelf.name)
+
+
+def removed_items(dataset: PathLike) -> list[Removed]:
+    """What can be restored, the latest first."""
+    place = Path(dataset) / REMOVED
+    shelves = filter(Path.is_dir, reversed(visible(place)) if place.is_dir() else [])
+    return [Removed(listed, shelf.name) for shelf in shelves for listed in list_items(shelf)]
+
+
+def restore_item(dataset: PathLike, item: str | None = None) -> Listed:
+    """Undo a removal, named by its ticket or by the item's code or name. Left out, the latest."""
+    dataset = Path(dataset)
+    if not (removals := removed_items(dataset)):
+        raise MinimarketError(f"{dataset}: has no removed items, so there is nothing to restore.")
+    removal = next((removal for removal in removals if item in (None, removal.ticket)), None)
+    if removal is None:
+        key = choose_item(str(item), {each.item.key: each.item.name for each in removals}, dataset / REMOVED)
+        removal = next(each for each in removals if each.item.key == key)
+    listed, shelf = removal.item, dataset / REMOVED / removal.ticket
+    with item_lock(dataset, listed.key):
+        if (dataset / listed.folder).exists() or any(other.key == listed.key for other in list_items(dataset)):
+            raise MinimarketError(f"{dataset}: has an item {listed.key} again. Remove that one first.")
+        (shelf / listed.folder).rename(dataset / listed.folder)
+    if not any(shelf.iterdir()):
+        shelf.rmdir()
+    return listed

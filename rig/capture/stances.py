@@ -1,0 +1,43 @@
+"""More poses of one item. Each is captured as an item of its own in a subfolder, then listed in the item's record.
+
+So a kill leaves the item as it was, and only the last write, which is whole or not at all, adds the views.
+"""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from minimarket.core.dataset import Item, ItemRecord, View, is_item, open_item
+from minimarket.core.errors import MinimarketError
+
+
+def stance_folder(item: Path, stance: int) -> Path:
+    return item if stance == 1 else item / f"pose{stance}"
+
+
+def next_stance(item: Path) -> int:
+    return open_item(item).stances[-1] + 1
+
+
+def refuse_another_stance(folder: Path, record: ItemRecord) -> None:
+    if not is_item(folder) or not (first := open_item(folder).record).complete:
+        raise MinimarketError(f"{folder}: has no finished capture to add a pose to. Capture it without --pose first.")
+    if bool(first.simulated) != bool(record.simulated):
+        kind = "simulated" if first.simulated else "real"
+        raise MinimarketError(f"{folder}: its views are {kind}, and this rig is not. Capture into another dataset.")
+
+
+def join_stance(folder: Path, stance: int) -> Item:
+    """List a finished pose's views in its item, in place of any that it had before."""
+    item, part = open_item(folder), open_item(stance_folder(folder, stance))
+    kept = [view for view in item.views if view.stance != stance]
+    added = [_seen_from_item(view, part.folder.name, stance) for view in part.views]
+    item.record.views = sorted(kept + added, key=lambda view: view.stance)
+    item.save()
+    return item
+
+
+def _seen_from_item(view: View, subfolder: str, stance: int) -> View:
+    if picture := view.picture:
+        picture = replace(picture, color=f"{subfolder}/{picture.color}", mask=f"{subfolder}/{picture.mask}")
+    return replace(view, file=f"{subfolder}/{view.file}", picture=picture, stance=stance)
