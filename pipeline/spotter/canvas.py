@@ -109,7 +109,7 @@ class Canvas:
             a, b, c = (direction / np.linalg.norm(direction)).tolist()
             return np.maximum((a * across + b * down - c) / length, 0)
 
-        shade = (1 + self.hardness * (facing(self.light) - 0.7)) * log_uniform(rng, 0.8, 1.2)
+        shade = (1 + self.hardness * (facing(self.light) - 0.7)) * log_uniform(rng, 0.7, 1.25)
         shade *= 1 + 0.06 * blotches(rng, *relief.shape[::-1], 0.06 * scale)
         # Print fades, and differs from batch to batch.
         grey = np.full((3, 3), 1 / 3)
@@ -134,7 +134,7 @@ class Canvas:
         reach = 0.035 * scale * self.hardness / 0.4
         size = (self.lens.width // 2, self.lens.height // 2)
         shade = np.zeros(size[::-1], np.float32)
-        for shift, blur, dark in ((0.1, 0.005, 0.4), (1, self.rng.uniform(0.002, 0.012), 0.7 * self.hardness)):
+        for shift, blur, dark in ((0.1, 0.005, 0.45), (1, self.rng.uniform(0.001, 0.012), 0.9 * self.hardness)):
             dx, dy = -self.light[:2] * reach * shift
             placed = cv2.warpAffine(patch.alpha, np.array([[0.5, 0, (x + dx) / 2], [0, 0.5, (y + dy) / 2]]), size)
             shade += dark * cv2.GaussianBlur(placed, (0, 0), max(0.5, blur * scale / 2))

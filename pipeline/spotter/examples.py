@@ -36,6 +36,8 @@ def item_example(
     if is_impostor(index):
         other = strangers.recolored(rng, sprite) if rng.random() < 0.3 else None
         sprite = other or strangers.repainted(rng, sprite, props.photos)
+    if rng.random() < 0.22:
+        sprite = strangers.stickered(rng, sprite, props.photos)
     frame, mask = close_up(rng, sprite, props)
     return describe(frame, _loosened(rng, mask), backbone)
 
@@ -59,4 +61,7 @@ def _loosened(rng: np.random.Generator, mask: np.ndarray) -> np.ndarray:
     size = np.count_nonzero(mask) ** 0.5
     soft = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 0.6 + size * rng.uniform(0.005, 0.03))
     loose = soft > (rng.normal(0.5, 0.1) + 0.13 * blotches(rng, *mask.shape[::-1], size / 2.5)).clip(0.08, 0.92)
+    if rng.random() < 0.2:  # Hollows are bridged, or a shadow is taken in.
+        spill = cv2.GaussianBlur(soft, (0, 0), 0.6 + 0.1 * size) * (1 + 0.5 * blotches(rng, *mask.shape[::-1], size))
+        loose |= spill > 0.38
     return loose if np.count_nonzero(loose) > 0.5 * size**2 else mask

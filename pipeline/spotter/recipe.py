@@ -27,9 +27,9 @@ class Recipe(Settings):
     """Close-ups of each item."""
     strangers: Annotated[int, Field(ge=25, le=50_000)] = 2500
     """Close-ups of made-up products and of background."""
-    scenes: Annotated[int, Field(ge=8, le=30_000)] = 4000
+    scenes: Annotated[int, Field(ge=8, le=30_000)] = 3600
     """Composed scenes for the outliner, which take half a megabyte of memory each."""
-    epochs: Annotated[int, Field(ge=1, le=1000)] = 4
+    epochs: Annotated[int, Field(ge=1, le=1000)] = 5
     """Passes over those scenes."""
 
 

@@ -105,7 +105,7 @@ def scene(
     """A square frame, and the thing that each pixel belongs to, numbered from 1."""
     scale, distance = float(np.clip(500 * np.exp(rng.normal(0, 0.27)), 240, 950)), log_uniform(rng, 0.4, 1.4)
     distance = max(distance, 0.9 * side / scale)
-    if rng.random() < 0.2:
+    if rng.random() < 0.24:
         stage = _Stage(rng, side, scale, distance, np.radians(rng.uniform(0, 25)))
         _shelf(stage, items, props)
     else:
@@ -135,7 +135,7 @@ def close_up(rng: np.random.Generator, sprite: Sprite, props: Props) -> tuple[Fr
             x, y = side / 2 + rng.uniform(0.25, 0.8) * np.array([np.cos(turn) * width, np.sin(turn) * height])
             canvas.stamp(cover, x - cover.alpha.shape[1] / 2, y - cover.alpha.shape[0] / 2, distance - 0.07)
         mask = canvas.owner == 1
-        if np.count_nonzero(mask) >= 0.35 * np.count_nonzero(patch.alpha > 0.5):
+        if np.count_nonzero(mask) >= 0.3 * np.count_nonzero(patch.alpha > 0.5):
             return film(canvas, distance), mask
 
 
@@ -147,6 +147,7 @@ def _drawn(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props, eleva
     choices = [views[index] for index in rng.integers(len(views), size=1 if elevation is None else 6)]
     sprite = min(choices, key=lambda view: abs((view.elevation or 0) - (elevation or 0)))
     sprite = sprite.mirrored() if rng.random() < 0.3 else sprite
+    sprite = strangers.stickered(rng, sprite, props.photos) if rng.random() < 0.1 else sprite
     if known and (change := rng.random()) < 0.35:
         other = strangers.repainted(rng, sprite, props.photos) if change < 0.2 else strangers.recolored(rng, sprite)
         sprite = replace(other or sprite, scale=sprite.scale * log_uniform(rng, 0.75, 1.3))

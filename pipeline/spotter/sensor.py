@@ -26,17 +26,18 @@ def _color(canvas: Canvas) -> np.ndarray:
     if rng.random() < 0.15:  # The edge of a hard shadow.
         uneven = np.tanh(uneven * 8) * 1.6
     color = canvas.color * cv2.cvtColor(np.exp(rng.uniform(0.02, 0.14) * uneven), cv2.COLOR_GRAY2RGB)
-    warmth, green = rng.normal(0, 0.09), rng.normal(0, 0.035)
-    gains = np.exp(np.array([warmth, green, -warmth]) + np.clip(rng.normal(0.02, 0.28), -0.8, 0.5))
+    warmth, green = rng.normal(0.01, 0.11), rng.normal(0, 0.04)
+    gains = np.exp(np.array([warmth, green, -warmth]) + np.clip(rng.normal(0, 0.3), -0.85, 0.5))
     grey = np.tile([0.3, 0.55, 0.15], (3, 1))
-    mixing = grey + (np.eye(3) - grey) * np.clip(rng.normal(0.97, 0.17), 0.6, 1.4) + rng.normal(0, 0.02, (3, 3))
+    mixing = grey + (np.eye(3) - grey) * np.clip(rng.normal(1, 0.2), 0.55, 1.55) + rng.normal(0, 0.02, (3, 3))
     color = cv2.transform(color, mixing * gains[:, None])
     color = cv2.GaussianBlur(color, (0, 0), log_uniform(rng, 0.3, 1.0))
-    if rng.random() < 0.3:
-        color = cv2.addWeighted(color, 1.7, cv2.GaussianBlur(color, (0, 0), 1.5), -0.7, 0)
-    color += log_uniform(rng, 0.5, 5) * blotches(rng, width, height, rng.uniform(1, 2.5), 3)
-    haze = rng.uniform(-12, 28)
-    curve = (haze + (255 - haze) * np.linspace(0, 1, 256) ** log_uniform(rng, 0.72, 1.3)).clip(0, 255)
+    if rng.random() < 0.35:
+        sharpening = rng.uniform(0.4, 1.6)
+        color = cv2.addWeighted(color, 1 + sharpening, cv2.GaussianBlur(color, (0, 0), 1.3), -sharpening, 0)
+    color += log_uniform(rng, 0.5, 10) * blotches(rng, width, height, rng.uniform(1, 2.5), 3)
+    haze = rng.uniform(-20, 28)
+    curve = (haze + (255 - haze) * np.linspace(0, 1, 256) ** log_uniform(rng, 0.72, 1.45)).clip(0, 255)
     picture = cv2.LUT(color.clip(0, 255).astype(np.uint8), curve.astype(np.uint8))
     if rng.random() < 0.4:
         packed = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 96))])[1]

@@ -37,14 +37,37 @@ def made_up(rng: np.random.Generator, photos: Photos) -> Sprite:
 def repainted(rng: np.random.Generator, sprite: Sprite, photos: Photos) -> Sprite:
     """The same shape with another product's print."""
     height, width = sprite.relief.shape
+    own = sprite.rgba[sprite.rgba[..., 3] > 0][::5, :3]
+    plain = _share_like(own, np.median(own, axis=0)) > 0.7
     paint = packaging(rng, photos, width, height)
-    if rng.random() < 0.3:  # Keep the item's own colour in places, as a similar product would.
-        own = np.median(sprite.rgba[sprite.rgba[..., 3] > 127][::5, :3], axis=0)
-        other = packaging(rng, photos, width, height)
-        if other.std(axis=(0, 1)).max() > 35:
-            paint = other
-            paint[np.abs(paint - np.median(paint[::4, ::4], axis=(0, 1))).sum(axis=2) < 50] = own
+    # A plain item in its own colour, whatever is stuck on it, is still that item.
+    while plain and _share_like(paint[::4, ::4].reshape(-1, 3), np.median(own, axis=0)) > 0.35:
+        paint = packaging(rng, photos, width, height)
+    if not plain and rng.random() < 0.4 and paint.std(axis=(0, 1)).max() > 35:  # A rival in similar colours.
+        paint[np.abs(paint - np.median(paint[::4, ::4], axis=(0, 1))).sum(axis=2) < 50] = own[rng.integers(len(own))]
     return _rounded(rng, replace(sprite, rgba=np.dstack([paint, sprite.rgba[..., 3]])))
+
+
+def _share_like(colors: np.ndarray, color: np.ndarray) -> float:
+    """The share of `colors` that could be `color` in another light."""
+    ratios = np.log((colors + 40.0) / (color + 40.0))
+    return float(((np.ptp(ratios, axis=1) < 0.45) & (np.abs(ratios.mean(axis=1)) < 0.6)).mean())
+
+
+def stickered(rng: np.random.Generator, sprite: Sprite, photos: Photos) -> Sprite:
+    """Still the same item, as shops have it: with a price label, an offer, or a new lid or band."""
+    height, width = sprite.relief.shape
+    band = rng.random() < 0.3
+    wide = width if band else max(4, int(width * rng.uniform(0.2, 0.55)))
+    tall = max(4, int(height * rng.uniform(0.12, 0.28 if band else 0.4)))
+    label = packaging(rng, photos, wide, tall)
+    if not band and rng.random() < 0.6:
+        label = np.maximum(label, (np.abs(label - np.median(label, axis=(0, 1))).sum(2) < 50)[..., None] * np.uint8(225))
+    left, top = (int(max(room, 0) * rng.beta(2, 2)) for room in (width - wide, height - tall))
+    rgba = sprite.rgba.copy()
+    top = 0 if band and rng.random() < 0.6 else top
+    rgba[top : top + tall, left : left + wide, :3] = label[:height, :width]
+    return replace(sprite, rgba=rgba)
 
 
 def recolored(rng: np.random.Generator, sprite: Sprite) -> Sprite | None:
