@@ -17,6 +17,7 @@ from minimarket.pipeline.evaluate import Evaluation, evaluate, read_labelled
 from minimarket.pipeline.points.recipe import Aliens, ChunkPoints, Percent, Voxel, read_recipe
 from minimarket.pipeline.runs import METRICS, Run
 from minimarket.pipeline.segment import scene_paths
+from minimarket.pipeline.spotter import recipe as spotter
 from minimarket.pipeline.train import train
 
 
@@ -75,6 +76,8 @@ def run_job(path: PathLike, *, overwrite: bool = False, progress: Progress = sil
         read_labelled(scene)
     target = job.target
     if job.chunk or job.compose:
+        if job.train.model == spotter.NAME:
+            raise MinimarketError(f"{path}: spotter learns from whole views. Remove `chunk` and `compose`.")
         read_recipe(job.train.model, job.train.recipe, job.train.epochs, f"{path}: train.recipe")
         target = choose_item(_needed(target, path), {item.key: item.name for item in finished_items(data)}, data)
         cut = job.chunk or _Chunking()
