@@ -1,0 +1,146 @@
+"""The Dataset page: every item, its clouds and pictures, and removal that can be undone."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, Body, Response
+
+from minimarket.console.replies import readable, reply
+from minimarket.console.shelf import Shelf, caption, stamp
+from minimarket.core.camera import moved
+from minimarket.core.cloud import Cloud
+from minimarket.core.dataset import Item, View, open_item
+from minimarket.core.errors import MinimarketError
+from minimarket.core.listing import Listed
+from minimarket.core.pictures import encode_picture
+from minimarket.exchange.fusing import fused_cloud
+from minimarket.exchange.removing import Removed, remove_item, removed_items, restore_item
+from minimarket.pipeline.drawing import as_picture
+from minimarket.rig.capture.stances import stance_folder
+from minimarket.rig.capture.verdict import SHEET
+
+MOST_POINTS = 200_000
+_FUSED_VIEWS = 48
+_THUMBNAIL = (240, 200)
+
+Text = Annotated[str, Body(embed=True)]
+
+
+def dataset_routes(shelf: Shelf) -> APIRouter:
+    routes = APIRouter(prefix="/api/dataset")
+
+    @routes.get("")
+    def listing() -> Response:
+        removed = [_removal(each) for each in removed_items(shelf.path)]
+        return reply({"items": [_line(item) for item in shelf.read().values()], "removed": removed})
+
+    @routes.get("/item")
+    def details(folder: str) -> Response:
+        item = shelf.open(folder)
+        views = [
+            {
+                "caption": caption(view),
+                "flags": view.flags,
+                "pictured": view.picture is not None,
+                "eye": view.pose and [row[3] for row in view.pose[:3]],
+            }
+            for view in item.views
+        ]
+        record, fusable = item.record, [pose for pose in item.stances if item.brightest(pose)]
+        facts = {"code": record.code, "simulated": record.simulated, "complete": record.complete, "fusable": fusable}
+        return reply(facts | {"folder": folder, "name": readable(item.name), "views": views})
+
+    @routes.get("/thumbnail")
+    def thumbnail(folder: str) -> Response:
+        listed = shelf.listed(folder)
+        path = shelf.path / listed.folder
+        if listed.picture and (path / listed.picture).is_file():
+            return _stored(path, listed.picture)
+        return Response(_drawn(path, stamp(path), None), media_type="image/jpeg")
+
+    @routes.get("/picture")
+    def picture(folder: str, view: int) -> Response:
+        item = shelf.open(folder)
+        if stored := _view(item, view).picture:
+            return _stored(item.folder, stored.color)
+        return Response(_drawn(item.folder, stamp(item.folder), view), media_type="image/jpeg")
+
+    @routes.get("/contact-sheet")
+    def contact_sheet(folder: str, pose: int = 1) -> Response:
+        return _stored(stance_folder(shelf.path / shelf.listed(folder).folder, pose), SHEET)
+
+    @routes.get("/cloud")
+    def cloud(folder: str, view: int | None = None, pose: int = 1) -> Response:
+        item = shelf.open(folder)
+        if view is None:
+            shown = fused_cloud(item, pose=pose, voxel=0.001, most_views=_FUSED_VIEWS)
+        else:
+            shown = _placed(item, _view(item, view))
+        return Response(_packed(shown), media_type="application/octet-stream")
+
+    @routes.post("/remove")
+    def remove(folder: Text) -> Response:
+        removed = remove_item(shelf.path, shelf.listed(folder).folder)
+        shelf.revision += 1
+        return reply(_removal(removed))
+
+    @routes.post("/restore")
+    def restore(ticket: Text) -> None:
+        restore_item(shelf.path, ticket)
+        shelf.revision += 1
+
+    return routes
+
+
+def _line(item: Listed) -> dict[str, Any]:
+    texts = {"key": readable(item.key), "name": readable(item.name), "folder": readable(item.folder)}
+    return texts | {"code": item.code, "state": item.state, "views": item.views, "simulated": item.simulated}
+
+
+def _removal(removed: Removed) -> dict[str, Any]:
+    return _line(removed.item) | {"ticket": removed.ticket}
+
+
+def _view(item: Item, index: int) -> View:
+    if not 0 <= index < len(item.views):
+        raise MinimarketError(f"{item.name}: has no view {index + 1} any more. Open the item again.")
+    return item.views[index]
+
+
+def _placed(item: Item, view: View) -> Cloud:
+    cloud = item.read(view)
+    return Cloud(moved(cloud.points, np.array(view.pose)), cloud.colors) if view.pose else cloud
+
+
+def _stored(folder: Path, file: str) -> Response:
+    """Another lab's record, or a link among its files, may point at anything."""
+    path = (folder / file).resolve()
+    if path.suffix.lower() not in (".jpg", ".png"):
+        raise MinimarketError(f"{folder / file}: is not a picture. Run `minimarket check`.")
+    return Response(path.read_bytes(), media_type="image/png" if path.suffix.lower() == ".png" else "image/jpeg")
+
+
+@lru_cache(maxsize=2048)
+def _drawn(folder: Path, changed: tuple[int, int], index: int | None) -> bytes:
+    """A picture of a view that came without one; a blank one if it cannot be read."""
+    try:
+        item = open_item(folder)
+        cloud = _placed(item, _view(item, index or 0))
+    except (MinimarketError, OSError):
+        cloud = Cloud(np.empty((0, 3), np.float32))
+    cloud = _at_most(cloud, 20_000)
+    return encode_picture(as_picture(cloud, np.zeros(len(cloud), np.uint8), _THUMBNAIL)[0], ".jpg", 80)
+
+
+def _at_most(cloud: Cloud, count: int) -> Cloud:
+    return cloud.select(np.random.default_rng(0).permutation(len(cloud))[:count]) if len(cloud) > count else cloud
+
+
+def _packed(cloud: Cloud) -> bytes:
+    """N×3 float32 metres, then N×4 bytes of colour as a canvas holds it."""
+    cloud = _at_most(cloud, MOST_POINTS)
+    colors = np.full((len(cloud), 4), 255, np.uint8)
+    colors[:, :3] = 110 if cloud.colors is None else cloud.colors
+    return cloud.points.astype("<f4").tobytes() + colors.tobytes()
