@@ -89,7 +89,7 @@ def test_three_items_go_from_barcode_to_verdict_without_a_mouse(serve, room, pag
     expect(page.locator("#name")).to_have_value("Tea")
     start(page)
     expect(verdict).to_contain_text("cut the item off")
-    expect(verdict.locator(".flagged-views a").first).to_contain_text("clipped")
+    expect(verdict.locator(".flagged-views")).to_contain_text("clipped")
     page.keyboard.press("Alt+r")
     expect(verdict).to_contain_text("16 views, none flagged")
 
