@@ -1,20 +1,22 @@
 """The Dataset page: every item, its clouds and pictures, and removal that can be undone."""
 
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
+import cv2
 import numpy as np
 from fastapi import APIRouter, Body, Response
 
-from minimarket.console.replies import readable, reply
+from minimarket.console.replies import jpeg, readable, reply
 from minimarket.console.shelf import Shelf, caption, stamp
 from minimarket.core.camera import moved
 from minimarket.core.cloud import Cloud
 from minimarket.core.dataset import Item, View, open_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.listing import Listed
-from minimarket.core.pictures import encode_picture
+from minimarket.core.pictures import encode_picture, read_color, read_values
 from minimarket.exchange.fusing import fused_cloud
 from minimarket.exchange.removing import Removed, remove_item, removed_items, restore_item
 from minimarket.pipeline.drawing import as_picture
@@ -23,7 +25,8 @@ from minimarket.rig.capture.verdict import SHEET
 
 MOST_POINTS = 200_000
 _FUSED_VIEWS = 48
-_THUMBNAIL = (240, 200)
+_THUMBNAIL = (300, 240)
+_GROUND = 235
 
 Text = Annotated[str, Body(embed=True)]
 
@@ -54,18 +57,15 @@ def dataset_routes(shelf: Shelf) -> APIRouter:
 
     @routes.get("/thumbnail")
     def thumbnail(folder: str) -> Response:
-        listed = shelf.listed(folder)
-        path = shelf.path / listed.folder
-        if listed.picture and (path / listed.picture).is_file():
-            return _stored(path, listed.picture)
-        return Response(_drawn(path, stamp(path), None), media_type="image/jpeg")
+        path = shelf.path / shelf.listed(folder).folder
+        return Response(_thumbnail(path, stamp(path)), media_type="image/jpeg")
 
     @routes.get("/picture")
     def picture(folder: str, view: int) -> Response:
         item = shelf.open(folder)
         if stored := _view(item, view).picture:
             return _stored(item.folder, stored.color)
-        return Response(_drawn(item.folder, stamp(item.folder), view), media_type="image/jpeg")
+        return jpeg(_drawn(_placed(item, _view(item, view))))
 
     @routes.get("/contact-sheet")
     def contact_sheet(folder: str, pose: int = 1) -> Response:
@@ -123,15 +123,28 @@ def _stored(folder: Path, file: str) -> Response:
 
 
 @lru_cache(maxsize=2048)
-def _drawn(folder: Path, changed: tuple[int, int], index: int | None) -> bytes:
-    """A picture of a view that came without one; a blank one if it cannot be read."""
-    try:
+def _thumbnail(folder: Path, changed: tuple[int, int]) -> bytes:
+    """Blank if the item cannot be read, which its state says already."""
+    picture = np.full((1, 1, 3), _GROUND, np.uint8)
+    with suppress(MinimarketError, OSError):
         item = open_item(folder)
-        cloud = _placed(item, _view(item, index or 0))
-    except (MinimarketError, OSError):
-        cloud = Cloud(np.empty((0, 3), np.float32))
+        if pictures := [view.picture for view in item.brightest() if view.picture]:
+            # The longest JPEG has the most print on it, so it is most often the pack's front.
+            some = pictures[:: len(pictures) // 40 | 1]
+            best = max(some, key=lambda each: (folder / each.color).stat().st_size)
+            picture, mask = read_color(folder / best.color), read_values(folder / best.mask)
+            if mask.shape == picture.shape[:2]:
+                picture = np.where(mask[..., None], picture, np.uint8(_GROUND))
+            if (scale := _THUMBNAIL[1] / len(picture)) < 1:
+                picture = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        else:
+            picture = _drawn(_placed(item, _view(item, 0)))
+    return encode_picture(picture, ".jpg", 85)
+
+
+def _drawn(cloud: Cloud) -> np.ndarray:
     cloud = _at_most(cloud, 20_000)
-    return encode_picture(as_picture(cloud, np.zeros(len(cloud), np.uint8), _THUMBNAIL)[0], ".jpg", 80)
+    return as_picture(cloud, np.zeros(len(cloud), np.uint8), _THUMBNAIL)[0]
 
 
 def _at_most(cloud: Cloud, count: int) -> Cloud:

@@ -63,6 +63,7 @@ def open_console(
     if token is not None and not re.fullmatch(r"[A-Za-z0-9_-]{16,200}", token):
         raise MinimarketError("--token: give 16 to 200 letters, digits, _ and -, or leave it out to have one made up.")
     shelf, jobs = Shelf(Path(dataset)), Jobs()
+    shelf.read()  # The first listing of a large dataset reads every record, and no page should wait for that.
     places = Places(shelf.path, _folders(runs, "--runs"), _folders(scenes, "--scenes"), Path(labelled))
     desk = Desk(shelf, rig, jobs, Path(shopping_list) if shopping_list else None, seed)
     app = build_app(

@@ -1,8 +1,9 @@
 // Talking to the console. It holds all the state, so a reload or a second tab loses nothing.
 import { $, say } from "./dom.js";
 
-const BUSY_MS = 500;
-const IDLE_MS = 1000;
+// Each state can bring a picture from every camera. During a capture that is about once for each step of the table.
+const CAPTURING_MS = 800;
+const OTHERWISE_MS = 500;
 const UNREACHABLE = "The console does not answer. Start it again on the capture PC; this page then goes on by itself.";
 
 export const address = (path, query) => `api/${path}${query ? `?${new URLSearchParams(query)}` : ""}`;
@@ -56,5 +57,5 @@ async function refresh() {
     listener(state);
   });
   clearTimeout(timer);
-  timer = setTimeout(refresh, state?.running || state?.scanner ? BUSY_MS : IDLE_MS);
+  timer = setTimeout(refresh, state?.running === "capture" ? CAPTURING_MS : OTHERWISE_MS);
 }

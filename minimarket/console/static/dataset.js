@@ -67,7 +67,7 @@ function card({ folder, name, code, views, state: itemState, simulated }) {
   return h("a", { className: "item", href: itemLink(folder), title: name },
     h("img", { className: "picture", loading: "lazy", alt: "", src }),
     h("div", {},
-      h("strong", { className: "clip" }, name),
+      h("strong", {}, name),
       h("span", { className: "quiet clip" }, remarks.filter(Boolean).join(" · ")),
       h("span", { className: "row" }, h("span", { className: "quiet" }, counted(views, "view")), tag(...STATES[itemState])),
     ),
@@ -77,7 +77,7 @@ function card({ folder, name, code, views, state: itemState, simulated }) {
 function removedCard(removed) {
   return h("div", { className: "item" },
     h("div", {},
-      h("strong", { className: "clip" }, removed.name),
+      h("strong", {}, removed.name),
       h("span", { className: "quiet clip" }, removed.key),
       h("span", { className: "quiet" }, counted(removed.views, "view")),
       h("button", { onclick: () => restore(removed) }, "Restore"),
