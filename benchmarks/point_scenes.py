@@ -21,19 +21,22 @@ TARGETS = 6
 STEPS, SAMPLES, EPOCHS = 20, 5000, 3
 
 
+def capture_meshes(meshes: Path, dataset: Path) -> list[str]:
+    """Capture what the dataset lacks of the catalogue, and return its codes."""
+    with (meshes / "catalogue.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    for row in rows:
+        if not (dataset / row["code"]).exists():
+            minimarket.capture(row["code"], dataset, "sim", name=row["name"], mesh=meshes / row["mesh"], steps=STEPS)
+    return [row["code"] for row in rows]
+
+
 def main(meshes: Path, scenes: Path, work: Path) -> None:
     dataset, chunks = work / "dataset", work / "chunks"
-    with (meshes / "catalogue.csv").open(newline="") as file:
-        names = {}
-        for row in csv.DictReader(file):
-            names[row["code"]] = row["name"]
-            if not (dataset / row["code"]).exists():
-                minimarket.capture(
-                    row["code"], dataset, "sim", name=row["name"], mesh=meshes / row["mesh"], steps=STEPS
-                )
+    codes = capture_meshes(meshes, dataset)
     minimarket.chunk(dataset, chunks, points=512, voxel=0.006)
     shown = Counter(code for path in find_scenes([scenes]) for code in set(minimarket.read_scene(path).items.values()))
-    targets = sorted(shown.keys() & names, key=lambda code: (-shown[code], code))[:TARGETS]
+    targets = sorted(shown.keys() & codes, key=lambda code: (-shown[code], code))[:TARGETS]
 
     scores, validation = [], []
     for code in targets:
@@ -48,7 +51,7 @@ def main(meshes: Path, scenes: Path, work: Path) -> None:
         scores += evaluation.scenes
         validation.append(run.metrics.scores["iou"])
         print(
-            f"{names[code]}: validation IoU {validation[-1]:.2f}, in {evaluation.present} frames {evaluation.iou:.2f}"
+            f"{run.record.items[code]}: validation IoU {validation[-1]:.2f}, in {evaluation.present} frames {evaluation.iou:.2f}"
         )
     total = summarise(scores)
     print(

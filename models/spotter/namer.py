@@ -2,7 +2,8 @@
 
 A classifier alone takes a product that it has never seen for the nearest one that it has. So a second test asks
 whether the thing is about as like the item as the item's own examples are, in a space from which the changes that
-pose and light cause have been squeezed out.
+pose and light cause have been squeezed out. Two more count against a thing whose colours no example has, or that is
+larger than any.
 """
 
 import torch
@@ -10,8 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _COLOR_WEIGHT = 12
-_LIKE_ENOUGH, _LIKENESS_WEIGHT = 0.58, 8
-"""As a share of the likeness of the item's own examples, and the log-odds that a whole share is worth."""
+_PALETTES = 128
+# Each test has a bar, and the log-odds that one unit beyond it is worth.
+_LIKE_ENOUGH, _PER_LIKENESS = 0.5, 12  # A share of the likeness of the item's own examples.
+_COLORS_AGREE, _PER_COSINE = 0.87, 20
+_TOO_LARGE, _PER_LOG_SIZE = 0.05, 20
 
 
 class Namer(nn.Module):
@@ -21,6 +25,8 @@ class Namer(nn.Module):
     size_spread: Tensor
     whitening: Tensor
     prototypes: Tensor
+    palettes: Tensor
+    largest: Tensor
 
     def __init__(self, looks: Tensor, colors: Tensor, sizes: Tensor, items: Tensor, count: int) -> None:
         """Measure the examples. `items` numbers each one's item from 0, and is `count` where it shows none."""
@@ -48,6 +54,11 @@ class Namer(nn.Module):
         usual = torch.stack([own[items == item].median() for item in range(count)]).clamp(min=0.05)
         self.register_buffer("prototypes", functional.normalize(sums[:count]) / usual[:, None])
 
+        rows = [(items == item).nonzero()[:, 0] for item in range(count)]
+        palettes = torch.stack([colors[own[torch.arange(_PALETTES) % len(own)]] for own in rows])
+        self.register_buffer("palettes", functional.normalize(palettes, dim=2))
+        self.register_buffer("largest", torch.stack([sizes[own, :3].quantile(0.97, dim=0) for own in rows]))
+
         self.size = nn.Sequential(nn.Linear(sizes.shape[1], 64), nn.GELU())
         inputs = self.axes.shape[1] + colors.shape[1] + 64
         self.judge = nn.Sequential(nn.Linear(inputs, 384), nn.GELU(), nn.Dropout(0.2), nn.Linear(384, count + 1))
@@ -65,9 +76,12 @@ class Namer(nn.Module):
 
     def forward(self, looks: Tensor, colors: Tensor, sizes: Tensor) -> Tensor:
         """N×items: the log-odds that each thing is that item, and not another or none."""
+        agreement = (self.palettes @ functional.normalize(colors).T).topk(3, dim=1).values.mean(1).T
+        excess = (sizes[:, None, :3] - self.largest).amax(2)
+        doubt = _PER_COSINE * (_COLORS_AGREE - agreement).relu() + _PER_LOG_SIZE * (excess - _TOO_LARGE).relu()
         looks, colors, likeness = self.features(looks, colors)
         logits = self.logits(looks, colors, sizes)
         items = logits[:, :-1]
-        against_none = items - logits[:, -1:] + _LIKENESS_WEIGHT * (likeness - _LIKE_ENOUGH)
-        share = items.softmax(1).clamp(1e-6, 1 - 1e-6)
+        against_none = items - logits[:, -1:] + _PER_LIKENESS * (likeness - _LIKE_ENOUGH) - doubt
+        share = (items - doubt).softmax(1).clamp(1e-6, 1 - 1e-6)
         return -((-against_none).clamp(max=30).exp() + 1 / share - 1).log()

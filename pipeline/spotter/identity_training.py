@@ -48,8 +48,9 @@ def learn_identity(
         evidence = namer(looks[held_out], colors[held_out], sizes[held_out]).numpy()
     _fit(namer, features, truth, torch.from_numpy(odds), steps // 2, 1.5e-3)
 
-    largest = [np.exp(np.percentile(everything.sizes[items == item, :3], 98, axis=0)).tolist() for item in range(count)]
-    save_namer(folder, namer, everything[:2], json.dumps({"names": dict(names), "largest": largest}))
+    save_namer(
+        folder, namer, everything[:2], json.dumps({"names": dict(names), "largest": namer.largest.exp().tolist()})
+    )
     progress("Telling the items apart", 3, 3)
     return _scores(list(names), items[held_out], np.where(evidence.max(axis=1) > 0, evidence.argmax(axis=1), count))
 

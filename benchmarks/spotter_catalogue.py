@@ -1,0 +1,62 @@
+"""spotter on 80 built-in items with families of flavours and pack sizes, in simulated scenes.
+
+python -m benchmarks.spotter_catalogue WORK [MINUTES]
+
+Whatever WORK already holds is reused.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import minimarket
+from benchmarks.spotter_real import trained
+from minimarket.pipeline.evaluate import score_result, summarise
+from minimarket.rig.sim.products import PAPER_DISTRACTOR, PAPER_TARGET, catalogue
+
+ITEMS, LEFT_OUT, STEPS = 80, 40, 12
+FIRST_SEED = 10_000
+
+
+def main(work: Path, minutes: float | None) -> None:
+    products = catalogue(ITEMS + LEFT_OUT)
+    known = [product.code for product in products[:ITEMS]]
+    for code in known:
+        if not (work / "dataset" / code).exists():
+            minimarket.capture(code, work / "dataset", "sim", steps=STEPS)
+    spotter = trained(work / "dataset", work / "spotter", minutes)
+
+    def results(codes, scenes, kind, **options):
+        return [spotter.label(minimarket.make_scene(codes, FIRST_SEED + n, kind, **options)) for n in range(scenes)]
+
+    def scored(found):
+        return summarise([score_result(result, spotter.names) for result in found])
+
+    for kind, count in (("table", 30), ("shelf", 12)):
+        scores = scored(results(known, count, kind))
+        copies = sum(sighting.copies for scene in scores.scenes for sighting in scene.present)
+        print(
+            f"{count} {kind} scenes: IoU {scores.iou:.3f} over {scores.present} items, {scores.copies_matched:.1%} of "
+            f"{copies} copies told apart, false alarms {scores.false_alarms:.2%}"
+        )
+
+    copies = taken = 0
+    for kind, count in (("table", 16), ("shelf", 10)):
+        for result in results(known[:4], count, kind, count=8):
+            targets = np.isin(result.labels, [thing.label for thing in result.things if thing.code == PAPER_TARGET])
+            for label, code in result.scene.items.items():
+                if code == PAPER_DISTRACTOR:
+                    copies, taken = copies + 1, taken + (targets[result.scene.labels == label].mean() > 0.5)
+    print(f"The look-alike is taken for the target in {taken} of {copies} copies")
+
+    found = results([product.code for product in products[ITEMS:]], 20, "table")
+    things, copies = sum(len(result.things) for result in found), sum(len(result.scene.items) for result in found)
+    print(
+        f"Only items left out of training: false alarms {scored(found).false_alarms:.2%} of absent items; "
+        f"{things} things reported among {copies} copies"
+    )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), float(sys.argv[2]) if len(sys.argv) > 2 else None)

@@ -1,0 +1,97 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import minimarket
+from minimarket.core.errors import MinimarketError
+from minimarket.core.pictures import write_picture
+from minimarket.pipeline.spotter import paints, scenes, sprites
+from minimarket.pipeline.spotter.recipe import PARAMETERS
+from tests.pipeline.spotter.conftest import BALLS, PLUM, write_balls
+
+LEAST = {"views": 2, "examples": 25, "strangers": 25, "scenes": 8, "epochs": 3}
+
+
+class Stop(Exception):
+    pass
+
+
+def stopping_at(stage, share):
+    def progress(task, done, total):
+        if task == stage and done / total >= share:
+            raise Stop
+
+    return progress
+
+
+def names_found(run, table):
+    return sorted(
+        thing.name for thing in minimarket.load_run(run).find(table[0].color, table[0].depth, table[0].camera)
+    )
+
+
+def test_one_more_item_is_learnt_alone_and_the_run_works_throughout(run, table, tmp_path):
+    grown, before = shutil.copytree(run, tmp_path / "run"), names_found(run, table)
+    written = {file: file.stat().st_mtime_ns for file in (*grown.glob("examples-*"), grown / "outliner.onnx")}
+    plum = write_balls(tmp_path / "new", PLUM)
+    with pytest.raises(Stop):
+        minimarket.train(plum, grown, progress=stopping_at("Telling the items apart", 0))
+    assert names_found(grown, table) == before
+    assert list(minimarket.train(plum, grown).record.items) == [*sorted(BALLS), "plum"]
+    assert names_found(grown, table) == [*before, "plum"]
+    assert written == {file: file.stat().st_mtime_ns for file in written}
+    minimarket.train(plum, grown, progress=lambda *_: pytest.fail("trained again"))
+
+
+def test_twins_are_listed_as_confused(run, tmp_path):
+    twin = write_balls(tmp_path / "new", {"other cherry": BALLS["cherry"]})
+    confusions = minimarket.train(twin, shutil.copytree(run, tmp_path / "run")).metrics.scores["confusions"]
+    assert {confusions[0]["item"], confusions[0]["taken_for"]} == {"cherry", "other cherry"}
+
+
+def test_a_stopped_training_resumes_and_reports_only_its_target(balls, backbone, tmp_path):
+    options = {"backbone": backbone, "recipe": LEAST, "target": "Big_Lime"}
+    with pytest.raises(Stop):
+        minimarket.train(balls, tmp_path, **options, progress=stopping_at("Learning outlines", 0.7))
+    with pytest.raises(MinimarketError, match="unfinished"):
+        minimarket.load_run(tmp_path)
+    seen = []
+    minimarket.train(balls, tmp_path, **options, progress=lambda *at: seen.append(at))
+    assert "Studying the items" not in [task for task, *_ in seen]
+    assert min(done for task, done, _ in seen if task == "Learning outlines") > 0.6
+    assert list(minimarket.load_run(tmp_path).names) == ["big lime"]
+
+
+def test_a_backbone_that_cannot_be_had_is_named_and_the_old_run_is_kept(cli, run, balls, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "empty"))
+    kept = shutil.copytree(run, tmp_path / "run")
+    message = cli("train", balls, "--out", kept, "--overwrite", fails=True).stderr
+    assert "offline" in message and "--backbone" in message
+    assert minimarket.load_run(kept).names
+
+
+def test_the_listed_parameter_count_is_the_default_models():
+    from minimarket.models.spotter.outliner import Outliner
+
+    assert PARAMETERS == 22_056_576 + sum(weight.numel() for weight in Outliner(3 * 384).parameters())
+
+
+def test_scenes_follow_from_their_seed_and_show_the_users_workplace(balls, tmp_path):
+    write_picture(tmp_path / "bench.png", np.full((90, 120, 3), (255, 0, 255), np.uint8))
+    items = [sprites.item_sprites(item, 2, (0,)) for item in minimarket.open_dataset(balls)]
+
+    def compose(workplace):
+        props = scenes.make_props(8, (0,), workplace)
+        return [scenes.scene(np.random.default_rng(seed), items, props, 112) for seed in range(30)]
+
+    def vivid(made):
+        backgrounds = np.concatenate([frame.color[owner == 0] for frame, owner in made]).astype(int)
+        return (np.ptp(backgrounds, axis=1) > 150).mean()
+
+    plain = compose([])
+    for (frame, owner), (again, _) in zip(plain, compose([]), strict=True):
+        assert np.array_equal(frame.color, again.color) and np.array_equal(frame.depth, again.depth)
+        assert np.isfinite(frame.depth).all() and (frame.depth[owner > 0] >= 0).all()
+    assert vivid(compose(paints.workplace_photos(tmp_path))) > vivid(plain) + 0.1

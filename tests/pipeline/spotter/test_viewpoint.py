@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+import minimarket
+from minimarket.pipeline.spotter.framing import framed
+from minimarket.pipeline.spotter.viewpoint import find_viewpoint
+
+
+def scrambled(points, seed):
+    """The points shuffled and rigidly moved, and the motion."""
+    rng = np.random.default_rng(seed)
+    turn, shift = Rotation.random(rng=rng), rng.normal(size=3)
+    return (turn.apply(rng.permutation(points)) + shift).astype(np.float32), turn, shift
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_camera_of_a_moved_scene_is_found(table, seed):
+    points, _, shift = scrambled(table[0].cloud().points, seed)
+    found = find_viewpoint(points)
+    assert np.linalg.norm(found.pose[:3, 3] - shift) < 0.08
+    assert found.focal == pytest.approx(table[0].camera.fx, rel=0.15)
+
+
+def test_the_order_of_the_points_changes_nothing(table):
+    points = scrambled(table[0].cloud().points, 0)[0]
+    np.testing.assert_array_equal(find_viewpoint(points).pose, find_viewpoint(points[::-1]).pose)
+
+
+@pytest.mark.parametrize("axes", [(1, 1, 1), (1, -1, -1)], ids=["the camera's", "the RealSense Viewer's"])
+def test_a_cloud_in_a_cameras_axes_keeps_them(table, axes):
+    np.testing.assert_array_equal(find_viewpoint(table[0].cloud().points * np.float32(axes)).pose, np.diag([*axes, 1]))
+
+
+def test_an_organised_cloud_gives_back_its_intrinsics(table):
+    lens, true = framed(table[0].cloud()).frame.camera, table[0].camera
+    assert (lens.fx, lens.fy, lens.cx, lens.cy) == pytest.approx((true.fx, true.fy, true.cx, true.cy), abs=0.1)
+
+
+def test_real_views_are_faced_from_the_side_that_their_camera_saw(real_data):
+    (item,) = minimarket.open_dataset(real_data / "views")
+    for seed, view in enumerate(item.views):
+        original = item.read(view).points
+        points, turn, _ = scrambled(original, seed)
+        sight = turn.apply(original.mean(axis=0) / np.linalg.norm(original.mean(axis=0)))
+        assert find_viewpoint(points, one_item=True).pose[:3, 2] @ sight > np.cos(np.radians(12)), view.file
+
+
+def test_the_pile_from_the_papers_rig_is_seen_without_overlap(real_data):
+    seen = framed(minimarket.read_scene(real_data / "scenes-unlabelled/minimarket-pile.pcd").cloud)
+    assert (seen.pixels >= 0).mean() > 0.99 and len(np.unique(seen.pixels)) > 0.55 * len(seen.pixels)
