@@ -78,6 +78,8 @@ class ItemRecord(msgspec.Struct, kw_only=True):
     simulated: bool | None = None
     complete: bool = True
     """False while a capture is unfinished."""
+    origin: str | None = None
+    """A checksum of the files that `import` converted, by which it knows them again."""
     rig: dict[str, Any] | None = None
     calibration: dict[str, Any] | None = None
     verdict: dict[str, Any] | None = None

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from minimarket.core.code import as_code, parse_code
-from minimarket.core.dataset import RECORD, InsideItem, open_item
+from minimarket.core.dataset import RECORD, InsideItem, item_folders, open_dataset, open_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import FORMAT, PathLike, read_json, visible, write_bytes
 
@@ -86,6 +86,14 @@ def list_items(dataset: PathLike, remember: bool = False) -> list[Listed]:
     return [listed for _, listed in now.items.values()]
 
 
+def list_folders(path: PathLike) -> dict[Path, Listed]:
+    """The items that `open_dataset` would open, with its refusals."""
+    listing = {folder: listed for folder in item_folders(path) if (listed := _list(folder))}
+    if len({listed.key for listed in listing.values() if listed.state != "unreadable"}) < len(listing):
+        open_dataset(path)
+    return listing
+
+
 def _stamp(folder: Path) -> list[int] | None:
     for path in (f"{folder}/{RECORD}", f"{folder}/."):
         with suppress(OSError):
@@ -107,7 +115,11 @@ def _list(folder: Path) -> Listed | None:
         picture = msgspec.convert(best.picture.color, InsideItem) if best and best.picture else None
     except (MinimarketError, OSError, msgspec.ValidationError):
         return Listed(as_code(folder.name) or folder.name, folder.name, folder.name, "unreadable", as_code(folder.name))
-    key, flagged, sizes = code or folder.name, sum(bool(view.flags) for view in views), [view.points for view in views]
+    key, flagged, sizes = (
+        code or folder.resolve().name,
+        sum(bool(view.flags) for view in views),
+        [view.points for view in views],
+    )
     return Listed(
         key=key,
         name=record.name or key,

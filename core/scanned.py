@@ -89,7 +89,8 @@ def _read(text: str, known: Container[str], scanner: bool) -> str:
     text = _plain(text)
     spellings = [text] if re.search("[0-9]", text) else [text.translate(layout) for layout in _LAYOUTS]
     found, faults = set(), []
-    for spelling in sorted(spellings, key=lambda spelling: -sum(map(str.isdecimal, spelling))):
+    digits = {spelling: sum(map(str.isdecimal, spelling)) for spelling in spellings}
+    for spelling in (spelling for spelling, count in digits.items() if count == max(digits.values())):
         try:
             found.add(_code(spelling, known, scanner))
         except MinimarketError as fault:
@@ -103,7 +104,7 @@ def _read(text: str, known: Container[str], scanner: bool) -> str:
 
 def _code(text: str, known: Container[str], scanner: bool) -> str:
     symbology = ""
-    if (aim := _AIM.match(text)) and (text[0] == "]" or not as_code(text[2:])):
+    if (aim := _AIM.match(text)) and (text[0] == "]" or not _follows_prefix(text)):
         symbology, text = aim[1], re.sub(r"[^\w\s]E[12][0-9]{2,5}$", "", aim[2])
     if gs1 := _GS1.match(text):
         return parse_code(gs1[1])
@@ -117,6 +118,11 @@ def _code(text: str, known: Container[str], scanner: bool) -> str:
     if plain is None or symbology == "E0" or short in known:
         return short
     return short if scanner and plain not in known else plain
+
+
+def _follows_prefix(text: str) -> bool:
+    """Whether what looks like an AIM code, such as `#E4`, is a prefix and the barcode's first digit."""
+    return bool((affixed := _AFFIXED.fullmatch(text)) and as_code(affixed[1]))
 
 
 def _unrounded(text: str, digits: str, length: int) -> str:

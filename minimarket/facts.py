@@ -11,7 +11,7 @@ from minimarket.core.files import PathLike, visible
 from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud
 
 if TYPE_CHECKING:
-    from minimarket.core.dataset import Item
+    from minimarket.core.listing import Listed
 
 Facts = dict[str, Any]
 
@@ -69,29 +69,27 @@ def _run(folder: Path) -> Facts:
 
 
 def _folder(folder: Path) -> Facts:
-    from minimarket.core.dataset import is_item, open_dataset
-    from minimarket.pipeline.hdf5 import is_hdf5
+    from minimarket.core.dataset import is_item, open_item
+    from minimarket.core.listing import list_folders
 
     entries = visible(folder)
-    if not any(map(is_item, [folder, *entries])) and (files := list(filter(is_hdf5, entries))):
-        return {"kind": "chunk folder", "files": [{"file": file.name} | _hdf5(file) for file in files]}
-    items = open_dataset(folder)
-    if items[0].folder == folder:
-        return {"kind": "item"} | _item(items[0], count_points=True)
-    views = sum(len(item.views) for item in items)
-    return {"kind": "dataset", "views": views, "items": [_item(item, count_points=False) for item in items]}
+    if not any(map(is_item, [folder, *entries])):
+        from minimarket.pipeline.hdf5 import is_hdf5
+
+        if files := list(filter(is_hdf5, entries)):
+            return {"kind": "chunk folder", "files": [{"file": file.name} | _hdf5(file) for file in files]}
+    listing = list_folders(folder)
+    if folder in listing:
+        item = open_item(folder)
+        points = sum(len(item.read(view)) if view.points is None else view.points for view in item.views)
+        return {"kind": "item"} | _item(listing[folder]) | {"points": points}
+    views = sum(listed.views for listed in listing.values())
+    return {"kind": "dataset", "views": views, "items": [_item(listed) for listed in listing.values()]}
 
 
-def _item(item: "Item", count_points: bool) -> Facts:
-    record, views = item.record, item.views
-    facts: Facts = {"code": record.code, "name": item.name, "views": len(views)}
-    for plural, key in (("cameras", "camera"), ("steps", "step"), ("levels", "level")):
-        facts[plural] = len({getattr(view, key) for view in views} - {None}) or None
-    known = count_points or all(view.points is not None for view in views)
-    sizes = (len(item.read(view)) if view.points is None else view.points for view in views)
-    facts["points"] = sum(sizes) if known else None
-    flagged = sum(bool(view.flags) for view in views)
-    return facts | {"flagged": flagged, "simulated": record.simulated, "complete": record.complete}
+def _item(listed: "Listed") -> Facts:
+    shown = ("code", "name", "views", "cameras", "steps", "levels", "poses", "points", "flagged", "simulated")
+    return {field: getattr(listed, field) for field in shown} | {"complete": listed.finished}
 
 
 def _hdf5(path: Path) -> Facts:

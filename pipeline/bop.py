@@ -18,8 +18,9 @@ from minimarket.core.pictures import read_color, read_values
 from minimarket.core.scene import Scene
 from minimarket.pipeline.finder import Finder, as_finder
 
+OBJECTS = "item_codes.yaml"
 _CAMERAS = "scene_camera.json"
-_LEAST_VISIBLE = 0.1
+LEAST_VISIBLE = 0.1
 """BOP ignores objects of which less than this shows."""
 
 
@@ -54,7 +55,8 @@ class BopScores(msgspec.Struct, kw_only=True, frozen=True):
 
 
 def bop_scenes(path: Path) -> list[Path]:
-    """The scene folders of a BOP split, or of one scene, or none if `path` is something else."""
+    """The scene folders of a BOP split, of one scene or of a dataset's `test`, or none if `path` is something else."""
+    path = path / "test" if (path / "test").is_dir() else path
     folders = [path, *visible(path)] if path.is_dir() else []
     return [folder for folder in folders if (folder / _CAMERAS).is_file()]
 
@@ -62,13 +64,15 @@ def bop_scenes(path: Path) -> list[Path]:
 def evaluate_bop(
     run: PathLike | Finder, folder: PathLike, *, objects: PathLike | None = None, progress: Progress = silent
 ) -> BopScores:
-    """`objects` is a YAML file from object numbers to codes or names. Without it, object 7 is `obj_000007`."""
+    """`objects` is a YAML file from object numbers to codes or names. Without it, one that `export` wrote beside
+    the split is used, or else object 7 is the item named `obj_000007`.
+    """
     scenes, finder = bop_scenes(Path(folder)), as_finder(run)
     if not scenes:
         raise MinimarketError(
             f"{folder}: has no {_CAMERAS}. Give a BOP split, such as ycbv/test, or one of its scenes."
         )
-    numbers = _object_numbers(finder.names, objects)
+    numbers = _object_numbers(finder.names, objects, scenes[0].resolve().parent.parent / OBJECTS)
     frames = list(_frames(scenes))
     truths: list[dict[str, Any]] = []
     found: list[dict[str, Any]] = []
@@ -80,7 +84,7 @@ def evaluate_bop(
         for index, truth in enumerate(present):
             mask = read_values(scene / "mask_visib" / f"{number:06d}_{index:06d}.png") > 0
             if mask.any():
-                ignored = index < len(shares) and shares[index].visib_fract < _LEAST_VISIBLE
+                ignored = index < len(shares) and shares[index].visib_fract < LEAST_VISIBLE
                 truths.append(_annotation(mask, image, truth.obj_id) | {"iscrowd": int(ignored)})
         progress("Evaluating", image, len(frames))
     if all(truth["iscrowd"] for truth in truths):
@@ -98,8 +102,8 @@ def evaluate_bop(
     )
 
 
-def _object_numbers(names: Mapping[str, str], objects: PathLike | None) -> dict[str, int]:
-    if objects is None:
+def _object_numbers(names: Mapping[str, str], objects: PathLike | None, exported: Path) -> dict[str, int]:
+    if objects is None and not exported.is_file():
         numbered = {key: name.removeprefix("obj_") for key, name in names.items() if name.startswith("obj_")}
         if numbers := {key: int(digits) for key, digits in numbered.items() if digits.isdecimal()}:
             return numbers
@@ -109,10 +113,16 @@ def _object_numbers(names: Mapping[str, str], objects: PathLike | None) -> dict[
         )
     from minimarket.core.settings import read_yaml
 
-    table = read_yaml(Path(objects))
+    table = read_yaml(Path(objects or exported))
     if wrong := [key for key in table if not str(key).isdecimal()]:
-        raise MinimarketError(f"{objects}: {wrong[0]!r} is not an object's number. Write lines such as `1: sugar box`.")
-    return {choose_item(str(item), names, f"{objects}: the run"): int(number) for number, item in table.items()}
+        raise MinimarketError(
+            f"{objects or exported}: {wrong[0]!r} is not an object's number. Write lines such as `1: sugar box`."
+        )
+    if objects is None and (known := {item: int(number) for number, item in table.items() if item in names}):
+        return known
+    return {
+        choose_item(str(item), names, f"{objects or exported}: the run"): int(number) for number, item in table.items()
+    }
 
 
 def _frames(scenes: list[Path]) -> Iterator[tuple[Path, int, _Camera, list[_Object], list[_Visibility]]]:

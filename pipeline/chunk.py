@@ -1,7 +1,7 @@
 """Cut each view into chunks of P points along z, and write an HDF5 file for each item."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,15 +11,18 @@ import numpy as np
 
 from minimarket.core.camera import moved
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import Item, View, finished_items
+from minimarket.core.dataset import RECORD, Item, View, finished_items, open_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, checksum, whole
+from minimarket.core.formats import CLOUD_SUFFIXES
+from minimarket.core.listing import list_folders
 from minimarket.pipeline.density import thinned
 from minimarket.pipeline.groups import BY_GEOMETRY, BY_STEP, group_alike, outline
 from minimarket.pipeline.hdf5 import CHUNK_KEYS, describe, made_from
 from minimarket.pipeline.parallel import in_processes
 
 MAX_CHUNK_POINTS = 1_000_000
+_CLOUDS = tuple(map(os.fsencode, CLOUD_SUFFIXES))
 _WRITTEN_TOGETHER = 262_144
 _STORED_TOGETHER = 32_768
 
@@ -66,12 +69,16 @@ def chunk(
     if voxel is not None and not 1e-5 <= voxel <= 0.1:
         raise MinimarketError(f"--voxel is {voxel:g}. Give metres, from 0.00001 to 0.1: 0.003 for 3 mm.")
     cut = _Cut(points, samples, voxel, seed if samples else None)
-    items = finished_items(dataset)
-    files = [Path(out) / f"{item.key}.h5" for item in items]
+    listing = list_folders(dataset)
+    if not all(listed.finished for listed in listing.values()):
+        finished_items(dataset)
+    folders, keys = list(listing), [listed.key for listed in listing.values()]
+    files = [Path(out) / f"{key}.h5" for key in keys]
     before = [made_from(file, "point_clouds", overwrite) for file in files]
-    sources = [_source(item, cut) for item in items]
+    sources = [_source(folder, cut) for folder in folders]
     counts = [count for _, count in before]
     stale = [at for at, (source, _) in enumerate(before) if source != sources[at]]
+    items = {at: open_item(folders[at]) for at in stale}
     done, total = 0, sum(len(items[at].views) for at in stale)
 
     def advance(views: int) -> None:
@@ -87,7 +94,7 @@ def chunk(
         for at, count in zip(stale, built, strict=True):
             counts[at] = count
             advance(len(items[at].views))
-    return [Chunked(item.key, files[at], counts[at], at in stale) for at, item in enumerate(items)]
+    return [Chunked(key, files[at], counts[at], at in items) for at, key in enumerate(keys)]
 
 
 def sorted_view(item: Item, view: View, voxel: float | None) -> Cloud:
@@ -113,13 +120,21 @@ def has_steps(item: Item) -> bool:
     return all(view.step is not None for view in item.views)
 
 
-def _source(item: Item, cut: _Cut) -> str:
-    wanted = {view.file for view in item.views}
-    folders = {item.folder / Path(file).parent if "/" in file else item.folder for file in wanted}
-    names = {file.rpartition("/")[2] for file in wanted}
-    entries = [entry for folder in folders if folder.is_dir() for entry in os.scandir(folder) if entry.name in names]
-    states = sorted((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in entries)
-    return checksum(msgspec.json.encode([cut, item.name, item.record.simulated, item.views, states]))
+def _source(folder: Path, cut: _Cut) -> str:
+    """Changes with the settings, the record or any view's file. It opens no view, and does not parse the record."""
+    record = checksum((folder / RECORD).read_bytes()) if (folder / RECORD).is_file() else None
+    return checksum(repr((cut, record)).encode() + msgspec.json.encode(sorted(_states(folder))))
+
+
+def _states(folder: PathLike, depth: int = 2) -> Iterator[tuple[bytes, int, int]]:
+    for entry in os.scandir(os.fsencode(folder)):
+        if entry.name.startswith(b"."):
+            continue
+        if entry.name.lower().endswith(_CLOUDS):
+            state = entry.stat()
+            yield entry.name, state.st_size, state.st_mtime_ns
+        elif depth and entry.name != b"pictures" and entry.is_dir():
+            yield from _states(os.fsdecode(entry.path), depth - 1)
 
 
 def _build(item: Item, cut: _Cut, file: Path, source: str, advance: Callable[[int], None] | None = None) -> int:

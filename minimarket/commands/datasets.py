@@ -10,7 +10,7 @@ from minimarket.commands.terminal import Json, Overwrite, Seed, example, print_j
 
 app = typer.Typer()
 
-_CORES = min(os.cpu_count() or 1, 16)
+CORES = min(os.cpu_count() or 1, 16)
 Workers = Annotated[int, typer.Option(min=1, max=256, help="Processes. The output is the same.")]
 
 
@@ -37,7 +37,7 @@ def chunk(
     samples: Annotated[int | None, typer.Option(help="Keep this many chunks of an item, from all its views.")] = None,
     voxel: Annotated[float | None, typer.Option(help="First thin each view to voxels of this side, in metres.")] = None,
     seed: Seed = 0,
-    workers: Workers = _CORES,
+    workers: Workers = CORES,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -73,7 +73,7 @@ def compose(
     aliens: Annotated[int, typer.Option(help="K: a sample has 0 to K other objects.")] = 9,
     negatives: Annotated[float, typer.Option(metavar="PERCENT", help="The share of samples with no target.")] = 0,
     seed: Seed = 0,
-    workers: Workers = _CORES,
+    workers: Workers = CORES,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:

@@ -18,6 +18,9 @@ class Patch:
     alpha: np.ndarray
     relief: np.ndarray
     depth_share: float
+    sprite: Sprite
+    from_sprite: np.ndarray
+    """2×3, from the sprite's pixels to the patch's."""
 
 
 class Canvas:
@@ -29,6 +32,10 @@ class Canvas:
         self.owner = np.zeros(shape, np.uint8)
         self.no_depth = np.zeros(shape, bool)
         self.things = 0
+        self.stamped: list[tuple[Patch, int, int]] = []
+        """Each thing's patch, left and top, in the order of their numbers."""
+        self.faithful = False
+        """Whether items must look as they are: not stretched, mirrored or repainted."""
         self.light = np.array([rng.normal(0, 0.6), rng.normal(-0.6, 0.5), -1.0])
         """Towards the lamp, in the camera's frame."""
         self.light /= np.linalg.norm(self.light)
@@ -56,7 +63,7 @@ class Canvas:
 
     def patch(self, sprite: Sprite, distance: float, roll: float, stretch: float = 0.05) -> Patch:
         """`sprite` as it looks from `distance`, turned by `roll` degrees and stretched a little, as by another angle."""
-        rng, scale = self.rng, self.lens.fx / distance
+        rng, scale, stretch = self.rng, self.lens.fx / distance, 0 if self.faithful else stretch
         if scale < 0.7 * sprite.scale:
             sprite = sprite.shrunk(scale * 1.1)
         linear = cv2.getRotationMatrix2D((0, 0), roll, scale / sprite.scale)[:, :2]
@@ -69,7 +76,7 @@ class Canvas:
         rgba = cv2.warpAffine(sprite.rgba, matrix, size, borderMode=cv2.BORDER_REPLICATE)
         alpha = cv2.warpAffine(sprite.rgba[..., 3], matrix, size) * np.float32(1 / 255)
         relief = cv2.warpAffine(sprite.relief, matrix, size, borderMode=cv2.BORDER_REPLICATE)
-        return Patch(self._lit(rgba, relief, scale), alpha, relief, sprite.depth_share)
+        return Patch(self._lit(rgba, relief, scale), alpha, relief, sprite.depth_share, sprite, matrix)
 
     def stamp(self, patch: Patch, left: float, top: float, distance: float, rest: bool = False) -> None:
         """Draw a thing in front of what is there. If `rest`, it keeps its `distance` however that cuts it."""
@@ -94,6 +101,7 @@ class Canvas:
         alpha = patch.alpha[own]
         self.color[there] = cv2.blendLinear(patch.color[own], self.color[there], alpha, 1 - alpha)
         self.things += 1
+        self.stamped.append((patch, x, y))
         self.depth[there][solid], self.owner[there][solid] = depth[solid], self.things
         lost = 1 - patch.depth_share if patch.depth_share < 0.8 else (self.rng.random() < 0.12) * self.rng.random() ** 2
         noise = blotches(self.rng, x1 - x0, y1 - y0, 0.025 * self.lens.fx / max(distance, 0.22))

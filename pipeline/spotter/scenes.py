@@ -103,15 +103,30 @@ def scene(
     rng: np.random.Generator, items: Sequence[Sequence[Sprite]], props: Props, side: int
 ) -> tuple[Frame, np.ndarray]:
     """A square frame, and the thing that each pixel belongs to, numbered from 1."""
-    scale, distance = float(np.clip(500 * np.exp(rng.normal(0, 0.27)), 240, 950)), log_uniform(rng, 0.4, 1.4)
+    frame, canvas = staged(rng, items, props, side)
+    return frame, canvas.owner
+
+
+def staged(
+    rng: np.random.Generator,
+    items: Sequence[Sequence[Sprite]],
+    props: Props,
+    side: int,
+    zoom: float = 1,
+    faithful: bool = False,
+) -> tuple[Frame, Canvas]:
+    """A `scene` with its canvas, which says what each thing is. `zoom` multiplies the camera's resolution."""
+    scale, distance = zoom * float(np.clip(500 * np.exp(rng.normal(0, 0.27)), 240, 950)), log_uniform(rng, 0.4, 1.4)
     distance = max(distance, 0.9 * side / scale)
     if rng.random() < 0.24:
         stage = _Stage(rng, side, scale, distance, np.radians(rng.uniform(0, 25)))
-        _shelf(stage, items, props)
+        arrange = _shelf
     else:
         stage = _Stage(rng, side, scale, distance, np.radians(min(rng.triangular(8, 35, 100), 89)))
-        _table(stage, items, props)
-    return film(stage.canvas, distance), stage.canvas.owner
+        arrange = _table
+    stage.canvas.faithful = faithful
+    arrange(stage, items, props)
+    return film(stage.canvas, distance), stage.canvas
 
 
 def close_up(rng: np.random.Generator, sprite: Sprite, props: Props) -> tuple[Frame, np.ndarray]:
@@ -146,6 +161,8 @@ def _drawn(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props, eleva
     views = items[rng.integers(len(items))] if known else props.strangers
     choices = [views[index] for index in rng.integers(len(views), size=1 if elevation is None else 6)]
     sprite = min(choices, key=lambda view: abs((view.elevation or 0) - (elevation or 0)))
+    if known and stage.canvas.faithful:
+        return sprite
     sprite = sprite.mirrored() if rng.random() < 0.3 else sprite
     sprite = strangers.stickered(rng, sprite, props.photos) if rng.random() < 0.1 else sprite
     if known and (change := rng.random()) < 0.35:

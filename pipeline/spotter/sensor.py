@@ -13,7 +13,8 @@ def film(canvas: Canvas, distance: float) -> Frame:
     """`distance` is that of the things, which sets the size of the flaws."""
     rng = canvas.rng
     color, depth = _color(canvas), _depth(canvas, distance)
-    if rng.random() < 0.14:  # The scene came as a cloud, perhaps with everything but the things cut away.
+    # The scene came as a cloud, perhaps with everything but the things cut away.
+    if rng.random() < 0.14 and not canvas.faithful:
         if rng.random() < 0.25:
             depth[cv2.dilate(canvas.owner, disc(1)) == 0] = 0
         color = colored_holes(color, depth > 0)

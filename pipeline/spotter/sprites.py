@@ -32,6 +32,10 @@ class Sprite:
     """How far above the table the camera was, in radians. If known, the sprite is upright."""
     depth_share: float = 1.0
     """How much of it gave depth."""
+    item: str | None = None
+    """The key of the item that it shows; None for a stranger."""
+    projection: np.ndarray | None = None
+    """3×4, from the table's frame to the sprite as captured, whose edges are at 0 and 1."""
 
     def mirrored(self) -> "Sprite":
         return replace(self, rgba=cv2.flip(self.rgba, 1), relief=cv2.flip(self.relief, 1))
@@ -87,7 +91,8 @@ def view_sprite(item: Item, view: View) -> Sprite | None:
     else:
         return None
     to_table = None if view.pose is None else np.array(view.pose) @ np.linalg.inv(to_camera)
-    return cut_out(frame, mask, to_table)
+    sprite = cut_out(frame, mask, to_table)
+    return sprite and replace(sprite, item=item.key)
 
 
 def cut_out(frame: Frame, mask: np.ndarray, to_table: np.ndarray | None) -> Sprite | None:
@@ -120,6 +125,9 @@ def cut_out(frame: Frame, mask: np.ndarray, to_table: np.ndarray | None) -> Spri
     rgba, relief = (cv2.warpAffine(a, turn, (width, height), borderMode=cv2.BORDER_REPLICATE) for a in (rgba, relief))
     rgba[..., 3] = cv2.warpAffine(mask * np.uint8(255), turn, (width, height))
     sprite = Sprite(rgba, relief, lens.fx / distance, elevation, float(measured.sum() / mask.sum()))
+    if to_table is not None:
+        onto = np.diag([1 / width, 1 / height, 1]) @ np.vstack([turn + (0, 0, 0.5), (0, 0, 1)])
+        sprite = replace(sprite, projection=onto @ lens.matrix @ np.linalg.inv(to_table)[:3])
     return sprite.shrunk(sprite.scale * _LONGEST / max(width, height))
 
 

@@ -16,6 +16,7 @@ from minimarket.core.files import PathLike
 from minimarket.core.settings import validate
 from minimarket.rig.assembly import Rig, assemble
 from minimarket.rig.calibrated import Calibration, read_calibration
+from minimarket.rig.capture.barcodes import CodeWatch
 from minimarket.rig.capture.draft import open_draft
 from minimarket.rig.capture.events import Event, Listener, Saved, ignore
 from minimarket.rig.capture.recorder import Recorder
@@ -49,6 +50,7 @@ def capture(
     mesh: PathLike | None = None,
     pose: int = 1,
     overwrite: bool = False,
+    trust_code: bool = False,
     seed: int = 0,
     progress: Progress = silent,
     listen: Listener = ignore,
@@ -59,7 +61,7 @@ def capture(
     `rig` is a rig file or the word `sim`. A simulated rig films `mesh`, or else the built-in item with that code,
     with noise drawn from `seed`. With `overwrite`, a finished item is replaced once the new capture is whole.
     A `pose` from 2 on adds views to a finished item that has been put down another way; `overwrite` then replaces
-    that pose alone.
+    that pose alone. An item that shows another barcode raises `WrongCode`, unless you `trust_code`.
     """
     code, config, path = parse_code(code), read_rig(rig), rig_path(rig)
     if steps is not None:
@@ -98,6 +100,7 @@ def capture(
         fallback_name=fallback,
         pose=pose,
         overwrite=overwrite,
+        trust_code=trust_code,
         listen=emit,
     )
 
@@ -112,6 +115,7 @@ def record_item(
     fallback_name: str = "",
     pose: int = 1,
     overwrite: bool = False,
+    trust_code: bool = False,
     listen: Listener = ignore,
 ) -> Captured:
     """`capture`, with devices that you have put together yourself. It opens and closes them.
@@ -139,7 +143,7 @@ def record_item(
                 stack.enter_context(rig)
                 _refuse_other_modes(rig, calibration)
                 station = Station(rig, calibration, pool)
-                Recorder(station, draft, filer, listen).run()
+                Recorder(station, draft, filer, listen, CodeWatch(str(record.code), trust_code)).run()
             verdict = judge(draft.item, {camera: cutter.spacing for camera, cutter in station.cutters.items()})
             record.verdict = msgspec.to_builtins(verdict)
             item = draft.finish()

@@ -9,11 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 
 from minimarket.core.code import as_code
-from minimarket.core.dataset import RECORD, Item, View, item_folders, open_item
+from minimarket.core.dataset import MAX_STANCES, RECORD, Item, View, item_folders, open_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, checksum, visible
 from minimarket.core.formats import CLOUD_SUFFIXES
 from minimarket.core.pictures import read_color
+from minimarket.rig.capture.stances import stance_folder
 from minimarket.rig.capture.twice import look_alikes
 
 
@@ -88,35 +89,41 @@ def _inspect(item: Item, view: View) -> tuple[tuple[str, str] | None, str | None
     return None, digest if points else None
 
 
-def _again(item: Item) -> str:
-    return f"minimarket capture {item.key} --dataset {shlex.quote(str(item.folder.parent))}"
+def _again(item: Item, stance: int = 1) -> str:
+    pose = f" --pose {stance}" if stance > 1 else ""
+    return f"minimarket capture {item.key} --dataset {shlex.quote(str(item.folder.parent))}{pose}"
 
 
-def _replace(item: Item) -> str:
+def _replace(item: Item, stance: int = 1) -> str:
     if not item.record.complete:
         return f"Run `{_again(item)}`, which takes them again."
-    if item.record.rig is None:
+    if item.record.rig is None and stance == 1:
+        if (item.folder / RECORD).is_file():
+            return "Run `minimarket import` on their source again, with --on-conflict replace."
         return "Copy them again from their source, or delete them."
-    return f"Restore them from a copy, or run `{_again(item)} --overwrite`."
+    return f"Restore them from a copy, or run `{_again(item, stance)} --overwrite`."
 
 
 def _faults_of_files(item: Item, faults: list[tuple[str, str]]) -> Iterator[Finding]:
-    for kind in ("missing", "damaged"):
-        if files := list(dict.fromkeys(file for fault, file in faults if fault == kind)):
-            yield Finding(item.folder.name, kind, f"has {kind} files", _replace(item), files)
+    stances = {file: view.stance for view in item.views for file in view.files} if faults else {}
+    for stance, kind in itertools.product(item.stances, ("missing", "damaged")):
+        if files := list(dict.fromkeys(file for fault, file in faults if (fault, stances[file]) == (kind, stance))):
+            yield Finding(item.folder.name, kind, f"has {kind} files", _replace(item, stance), files)
 
 
 def _duplicates(item: Item, digests: list[str | None], owners: dict[str, tuple[Item, View]]) -> Iterator[Finding]:
     copies, shots = defaultdict(list), set()
     for view, digest in zip(item.views, digests, strict=True):
         owner, first = owners.setdefault(digest, (item, view)) if digest else (item, view)
-        shot = view.camera, view.step, view.level
+        shot = view.camera, view.group, view.level
         if first is not view or (None not in shot and shot in shots):
             copies[owner.folder.name if first is not view else item.folder.name].append(view.file)
         shots.add(shot)
     for other, files in copies.items():
         if other == item.folder.name:
-            repair = "Delete the copies." if item.record.rig is None else f"Run `{_again(item)} --overwrite`."
+            repair = f"Run `{_again(item)} --overwrite`." if item.record.rig else "Delete the copies."
+            if not item.record.rig and (item.folder / RECORD).is_file():
+                repair = f"Delete the copies, and their lines in {RECORD}."
             yield Finding(other, "duplicate", "has views that repeat its others", repair, files)
         else:
             repair = "Keep them under the right code only, and capture the other item again."
@@ -128,8 +135,8 @@ def _faults_of_record(item: Item) -> Iterator[Finding]:
     if not record.complete:
         yield Finding(name, "unfinished", f"is unfinished, with {len(item.views):,} views", f"Run `{_again(item)}`.")
         return
-    if (lacking := _planned(item) - len({(view.camera, view.step, view.level) for view in item.views})) > 0:
-        yield Finding(name, "missing", f"lacks {lacking:,} of the views in its plan", _replace(item))
+    for stance in range(1, MAX_STANCES + 1):
+        yield from _faults_of_stance(item, stance)
     listed = {view.file for view in item.views}
     if strays := [file.name for file in visible(item.folder, *CLOUD_SUFFIXES) if file.name not in listed]:
         yield Finding(
@@ -138,6 +145,24 @@ def _faults_of_record(item: Item) -> Iterator[Finding]:
     if record.code and as_code(name) not in (None, record.code):
         repair = f"Rename the folder, or correct the code in {RECORD}."
         yield Finding(name, "misnamed", f"holds item {record.code}", repair)
+
+
+def _faults_of_stance(item: Item, stance: int) -> Iterator[Finding]:
+    name, part = item.folder.name, item
+    if stance > 1:
+        if not ((folder := stance_folder(item.folder, stance)) / RECORD).is_file():
+            return
+        try:
+            part = open_item(folder)
+        except MinimarketError as error:
+            yield Finding(name, "unreadable", str(error).split(". ")[0], _replace(item, stance))
+            return
+        if stance not in item.stances:
+            yield Finding(name, "unfinished", f"has an unfinished pose {stance}", f"Run `{_again(item, stance)}`.")
+            return
+    shots = {(view.camera, view.step, view.level) for view in item.views if view.stance == stance}
+    if (lacking := _planned(part) - len(shots)) > 0:
+        yield Finding(name, "missing", f"lacks {lacking:,} of the views in its plan", _replace(item, stance))
 
 
 def _planned(item: Item) -> int:

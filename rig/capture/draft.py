@@ -67,6 +67,14 @@ class Draft:
         self.item.record.views = []
         self.begin()
 
+    def abandon(self) -> None:
+        """Leave no trace of this capture."""
+        self.discard()
+        (self.item.folder / RECORD).unlink()
+        for folder in (self.item.folder / PICTURES, self.item.folder):
+            with suppress(OSError):
+                folder.rmdir()
+
     def add(
         self, step: int, levels: Sequence[float], takes: Mapping[str, Take], poses: Mapping[str, np.ndarray]
     ) -> None:

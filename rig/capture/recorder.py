@@ -8,7 +8,10 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 
+import cv2
+
 from minimarket.core.errors import MinimarketError
+from minimarket.rig.capture.barcodes import CodeWatch, WrongCode
 from minimarket.rig.capture.cutting import Cutter
 from minimarket.rig.capture.draft import Draft
 from minimarket.rig.capture.events import Listener, Reconnecting, Restarted, Resumed, Retaking, Saved
@@ -23,17 +26,21 @@ MOST_ATTEMPTS = 5
 MOST_RESTARTS = 2
 RECONNECT_SECONDS = 30
 _STEPS_IN_FLIGHT = 2
+_SEARCH = (-8, -4, 4, 8, *range(15, 360, 15))
+"""Degrees from where another barcode was seen: closely round it, then all round the item for the right one."""
 
 
 class Recorder:
-    def __init__(self, station: Station, draft: Draft, filer: Executor, emit: Listener) -> None:
+    def __init__(self, station: Station, draft: Draft, filer: Executor, emit: Listener, codes: CodeWatch) -> None:
         self._station, self._rig, self._plan = station, station.rig, station.plan
         self._draft, self._filer, self._emit = draft, filer, emit
         self._screens = {name: Screen(name, self._plan.levels) for name in station.cutters}
         self._filing: deque[tuple[int, Future[None]]] = deque()
         self._attempts: Counter[int] = Counter()
         self._reconnections = self._restarts = 0
-        self._angle_known = False
+        self._angle_known = self._searched = False
+        self._codes = codes
+        self._doubted_at: float | None = None
 
     def run(self) -> None:
         """Return once the draft has every view, and the item has been seen to stand as it did at first."""
@@ -79,6 +86,9 @@ class Recorder:
             station.start_here()
         self._angle_known = True
         draft.begin()
+        for view in draft.item.brightest():
+            if view.picture and not self._codes.settled:
+                self._read_code((draft.item.folder / view.picture.color).read_bytes(), view.camera, view.step or 0)
         self._report()
 
     def _record(self) -> None:
@@ -91,7 +101,9 @@ class Recorder:
             if taken:  # Only now is it known that the controller was not reset, and the light put out, during it.
                 self._filing.append((taken[0], self._filer.submit(self._file, *taken)))
             todo.extendleft(reversed(self._spoiled(leave=0 if step is None else _STEPS_IN_FLIGHT - 1)))
+            self._refuse_another_code(turn_is_over=False)
             taken = None if step is None else (step, self._shoot(step))
+        self._refuse_another_code(turn_is_over=True)
 
     def _shoot(self, step: int) -> dict[str, Future[Take]]:
         self._station.settle()
@@ -115,7 +127,34 @@ class Recorder:
                 faults.append(spoiled)
         if faults:
             raise faults[0]
+        for name, take in takes.items():
+            if jpeg := take.exposures[-1].jpeg:
+                self._read_code(jpeg, name, step)
         self._draft.add(step, self._plan.levels, takes, self._station.poses(degrees))
+
+    def _read_code(self, jpeg: bytes, camera: str | None, step: int) -> None:
+        self._codes.read_jpeg(jpeg, (camera, round(degrees := self._plan.degrees(step))))
+        if self._doubted_at is None and self._codes.other(sightings=1):
+            self._doubted_at = degrees
+
+    def _refuse_another_code(self, turn_is_over: bool) -> None:
+        """Only once all sides have been seen, since a pack of several shows its contents' code as well as its own."""
+        station, codes, start = self._station, self._codes, self._doubted_at
+        if start is not None and not self._searched and not self._rig.config.table.tolerance:
+            here = station.degrees
+            for degrees in (start + turn for turn in _SEARCH if not codes.settled):
+                station.turn_to(degrees)
+                for name, snapshot in station.look().items():
+                    cutter = station.cutters[name]
+                    if shape := outline(cutter, snapshot, cutter.cut(snapshot)):
+                        grey = cv2.cvtColor(snapshot.color[shape.box], cv2.COLOR_RGB2GRAY)
+                        codes.read(grey, (name, round(degrees) % 360))
+            station.turn_to(here)
+            self._searched = True
+        if (self._searched or turn_is_over) and (seen := codes.other()):
+            self._finish_filing()
+            self._draft.abandon()
+            raise WrongCode(codes.code, seen)
 
     def _spoiled(self, leave: int) -> list[int]:
         """Wait until at most `leave` steps are still being filed, and return those that must be taken again."""
@@ -156,6 +195,8 @@ class Recorder:
     def _restart(self, cause: str) -> None:
         self._draft.discard()
         self._attempts.clear()
+        self._codes.forget()
+        self._doubted_at, self._searched = None, False
         self._restarts += 1
         if self._restarts > MOST_RESTARTS:
             raise MinimarketError(

@@ -1,0 +1,149 @@
+"""Making an offered item or scene whole in a folder of its own, before it is given its place."""
+
+import re
+import zlib
+from collections import defaultdict
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from msgspec import structs
+
+from minimarket.core.cloud import Cloud
+from minimarket.core.dataset import RECORD, Item, ItemRecord, View
+from minimarket.core.errors import MinimarketError, Progress
+from minimarket.core.files import checksum, read_json
+from minimarket.core.formats import read_cloud
+from minimarket.core.pcd import encode_pcd, write_pcd
+from minimarket.core.pictures import read_color
+from minimarket.core.scene import Scene, read_scene, write_scene
+from minimarket.exchange.published import shots
+from minimarket.exchange.survey import Offered, file_names
+from minimarket.exchange.trees import Tree
+from minimarket.rig.capture.checking import damage
+from minimarket.rig.capture.verdict import SHEET
+
+_COMPANIONS = re.compile(rf"(pose[0-9]+/)?{re.escape(SHEET)}|pose[0-9]+/{re.escape(RECORD)}")
+
+
+def item_files(item: Item, present: list[str]) -> list[str]:
+    """What belongs to an item besides its record: its views' files, and of those `present`, each pose's own."""
+    poses = tuple(f"pose{stance}/" for stance in item.stances)
+    extras = [file for file in present if _COMPANIONS.fullmatch(file) and file.startswith((SHEET, *poses))]
+    return list(dict.fromkeys([file for view in item.views for file in view.files] + extras))
+
+
+def stage_item(tree: Tree, offered: Offered, folder: Path, skip_damaged: bool) -> tuple[int, list[str]]:
+    """Return how many views are in `folder`, and what is wrong with the others. With none, it is not an item."""
+    folder.mkdir()
+    item = Item(folder, structs.replace(offered.record))
+    faults = (_copy if offered.recorded else _convert)(tree, offered, item)
+    if faults and not skip_damaged:
+        return 0, faults
+    item.save()
+    return len(item.views), faults
+
+
+def holds(tree: Tree, offered: Offered, item: Item) -> bool:
+    """Whether `item` has these very views, all whole."""
+    files = [file for view in offered.record.views for file in view.files] if offered.recorded else offered.files
+    if not set(files) <= set(offered.files) or (offered.record.simulated and not item.record.simulated):
+        return False
+    theirs = [tree.crc(offered.prefix + file) for file in files]
+    if item.record.origin == _origin(files, theirs):
+        return not any(damage(item, view) for view in item.views)
+    if files != [file for view in item.views for file in view.files]:
+        return False
+    paths = (item.folder / file for file in files)
+    return theirs == [zlib.crc32(path.read_bytes()) if path.is_file() else None for path in paths]
+
+
+def _origin(files: list[str], crcs: list[int]) -> str:
+    return checksum(repr((files, crcs)).encode())
+
+
+def _copy(tree: Tree, offered: Offered, item: Item) -> list[str]:
+    faults: dict[str, str] = {}
+    for file in item_files(item, offered.files):
+        try:
+            tree.copy(offered.prefix + file, path := item.folder / file)
+            if _COMPANIONS.fullmatch(file):  # They have no checksum, and could be links to anything.
+                read_json(path, ItemRecord) if path.name == RECORD else read_color(path)
+        except MinimarketError as error:
+            faults[file] = str(error).replace(f"{item.folder}/", f"{tree.where(offered.prefix)}/")
+            (item.folder / file).unlink(missing_ok=True)
+    sound = []
+    for view in item.views:
+        if fault := damage(item, view):
+            faults.setdefault(fault[1], f"{tree.where(offered.prefix + fault[1])}: is {fault[0]}.")
+            (item.folder / view.file).unlink(missing_ok=True)
+        else:
+            sound.append(view)
+    item.record.views = sound
+    return list(faults.values())
+
+
+def _convert(tree: Tree, offered: Offered, item: Item) -> list[str]:
+    names, parsed = file_names(offered.files), shots(offered.files)
+    views, crcs, faults = {}, {}, []
+    lights: dict[int, list[float]] = defaultdict(list)
+    scale = None
+    # The largest comes first and settles the units: a sliver in millimetres could pass for metres.
+    for at in sorted(range(len(names)), key=lambda at: -tree.sizes[offered.prefix + offered.files[at]]):
+        crcs[at] = tree.crc(file := offered.prefix + offered.files[at])
+        try:
+            with tree.opened(file) as path:
+                cloud = read_cloud(path).without_holes()
+        except MinimarketError as error:
+            faults.append(str(error))
+            continue
+        scale = scale or cloud.metres_per_unit()
+        data = encode_pcd(Cloud(cloud.points * scale, cloud.colors))
+        (item.folder / names[at]).write_bytes(data)
+        views[at] = View(names[at], checksum=checksum(data), points=len(cloud))
+        if parsed and cloud.colors is not None and len(cloud):
+            lights[parsed[at][2]].append(float(cloud.colors.mean()))
+    if parsed:
+        levels = _levels(lights)
+        for at, view in views.items():
+            camera, step, light = parsed[at]
+            views[at] = structs.replace(view, camera=camera, step=step, level=levels.get(light))
+    item.record.views = [views[at] for at in sorted(views)]
+    item.record.origin = _origin(offered.files, [crcs[at] for at in sorted(crcs)])
+    return faults
+
+
+def _levels(lights: dict[int, list[float]]) -> dict[int, float]:
+    """The files number their lights, and only the colours tell which is the brightest."""
+    ranked = sorted(lights, key=lambda light: np.mean(lights[light]))
+    return {light: round(rank / len(ranked), 4) for rank, light in enumerate(ranked, 1)}
+
+
+def stage_scene(tree: Tree, files: list[str], path: Path) -> None:
+    if path.suffix == ".pcd" and len(files) == 1:
+        with tree.opened(files[0]) as source:
+            cloud = read_scene(source).cloud
+        write_pcd(path, replace(cloud, points=cloud.points.astype(np.float32)))
+        return
+    for file in files:
+        tree.copy(file, path / file.rpartition("/")[2])
+    try:
+        read_scene(path)
+    except MinimarketError as error:
+        raise MinimarketError(str(error).replace(str(path), tree.where(files[0].rpartition("/")[0]))) from None
+
+
+def stage_recording(recording: Path, every: int, folder: Path, progress: Progress) -> list[str]:
+    """Write one frame in `every` as a scene, and return their names."""
+    from minimarket.rig.drivers.live import recorded_frames
+
+    names = []
+    with closing(recorded_frames(recording)) as frames:
+        for number, frame in islice(enumerate(frames), 0, None, every):
+            names.append(f"{recording.stem}-{number:06d}")
+            write_scene(folder / names[-1], Scene(names[-1], frame))
+            progress("Reading the recording", len(names), len(names) + 1)
+    progress("Reading the recording", len(names), len(names))
+    return names

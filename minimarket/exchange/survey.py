@@ -1,0 +1,128 @@
+"""Telling what a folder or archive holds: items, with or without a record, and scenes."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from minimarket.core.code import parse_code
+from minimarket.core.dataset import RECORD, ItemRecord
+from minimarket.core.errors import MinimarketError
+from minimarket.core.files import read_json
+from minimarket.core.formats import CLOUD_SUFFIXES
+from minimarket.exchange.published import identify
+from minimarket.exchange.trees import Tree
+from minimarket.rig.config import SIM
+
+_SCENES = re.compile(r"(?<![a-z])(scenes?|inference)(?![a-z])", re.IGNORECASE)
+_NAMELESS = re.compile(r"(raw[_ -]?)?(pcds?|plys?|views?|(point[_ -]?)?clouds?|data|raw)([_ -]?files)?", re.IGNORECASE)
+_SCENE_FILES = ("scene.json", "color.png", "color.jpg", "color.jpeg", "depth.png", "label.png")
+
+
+@dataclass
+class Offered:
+    """An item in the source."""
+
+    prefix: str
+    """Its folder in the tree, ending in `/` unless it is the top."""
+    folder: str
+    files: list[str]
+    """From `prefix`."""
+    record: ItemRecord
+    recorded: bool
+    """Whether it came with the record. If not, `record` has no views yet."""
+
+    @property
+    def key(self) -> str:
+        return self.record.code or self.folder
+
+
+@dataclass
+class Survey:
+    items: list[Offered] = field(default_factory=list)
+    scenes: dict[str, list[str]] = field(default_factory=dict)
+    """A cloud's or folder's name to be, with its files in the tree."""
+    faults: dict[str, str] = field(default_factory=dict)
+    """Folders whose record cannot be read, and why."""
+
+
+def survey(tree: Tree) -> Survey:
+    folders: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for file in sorted(tree.sizes):
+        *parts, name = file.split("/")
+        folders[tuple(parts)].append(name)
+    recorded = {parts for parts, names in folders.items() if RECORD in names}
+    owned: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    scenes: list[tuple[tuple[str, ...], list[str]]] = []
+    for parts, names in folders.items():
+        above = [parts[:depth] for depth in range(len(parts) + 1)]
+        prefix = "".join(f"{part}/" for part in parts)
+        if (owner := next((each for each in above if each in recorded), None)) is None:
+            if "scene.json" in names:
+                scenes.append((parts, [prefix + name for name in names if name.lower() in _SCENE_FILES]))
+                continue
+            if not (names := [name for name in names if name.lower().endswith(CLOUD_SUFFIXES)]):
+                continue
+            owner = next((each for each in reversed(above) if identify(_name(tree, each))), None)
+        if owner is None:
+            among_scenes = any(_SCENES.search(part) for part in parts or [tree.name])
+            if among_scenes or all(_SCENES.match(name) for name in names):
+                scenes += [((*parts, PurePosixPath(name).stem), [prefix + name]) for name in names]
+                continue
+            owner = parts
+        owned[owner] += ["/".join((*parts[len(owner) :], name)) for name in names]
+
+    found = Survey(scenes=_named(tree, scenes))
+    for parts, files in owned.items():
+        try:
+            found.items.append(_offered(tree, parts, files, parts in recorded))
+        except MinimarketError as error:
+            found.faults[_name(tree, parts)] = str(error)
+    return found
+
+
+def _name(tree: Tree, parts: tuple[str, ...]) -> str:
+    return parts[-1] if parts else tree.name
+
+
+def _offered(tree: Tree, parts: tuple[str, ...], files: list[str], recorded: bool) -> Offered:
+    prefix, folder = "".join(f"{part}/" for part in parts), _name(tree, parts)
+    if not recorded:
+        if parts and _NAMELESS.fullmatch(folder):
+            folder = _name(tree, parts[:-1])
+        code, name = identify(folder) or (None, folder)
+        return Offered(prefix, _fit(name or folder), files, ItemRecord(code=code, name=name), False)
+    with tree.opened(prefix + RECORD) as path:
+        record = read_json(path, ItemRecord)
+        try:
+            record.code = parse_code(record.code) if record.code else None
+        except MinimarketError as error:
+            raise MinimarketError(f"{path}: {error}") from None
+    cameras = (record.rig or {}).get("cameras")
+    if isinstance(cameras, list) and any(isinstance(one, dict) and one.get("driver") == SIM for one in cameras):
+        record.simulated = True
+    return Offered(prefix, _fit(folder), files, record, True)
+
+
+def _fit(name: str) -> str:
+    """A name that every system takes for a visible file's."""
+    return re.sub(r'^\.|[\x00-\x1f<>:"/\\|?*\ud800-\udfff]', "_", name)
+
+
+def _named(tree: Tree, scenes: list[tuple[tuple[str, ...], list[str]]]) -> dict[str, list[str]]:
+    """Each scene keeps its own name, unless others have it too, as `1/cloud.pcd` and `2/cloud.pcd` do."""
+    counts, named = Counter(_name(tree, parts).casefold() for parts, _ in scenes), {}
+    for parts, files in scenes:
+        name = _fit(_name(tree, parts) if counts[_name(tree, parts).casefold()] == 1 else "-".join(parts))
+        suffix = ".pcd" if files[0].lower().endswith(CLOUD_SUFFIXES) else ""
+        while name + suffix in named:
+            name += "-2"
+        named[name + suffix] = files
+    return named
+
+
+def file_names(files: list[str]) -> list[str]:
+    """What a bare folder's clouds are called once they are binary PCD files side by side."""
+    stems = [_fit(file.rpartition(".")[0].replace("/", "_")) for file in files]
+    counts = Counter(stem.casefold() for stem in stems)
+    return [f"{stem}.pcd" if counts[stem.casefold()] == 1 else f"{stem}-{at}.pcd" for at, stem in enumerate(stems)]

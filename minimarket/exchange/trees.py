@@ -1,0 +1,130 @@
+"""The files of a folder or of a zip archive, read alike."""
+
+import os
+import re
+import shutil
+import stat
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Self
+
+from minimarket.core.errors import MinimarketError
+
+MAX_FILES = 5_000_000
+MAX_FILE_BYTES = 2_000_000_000
+MAX_RATIO = 100
+"""Text clouds shrink to about a third in a zip, and a scene that is mostly holes to a twentieth."""
+_ANY_RATIO_BELOW = 50_000_000
+
+
+class Tree:
+    """`sizes` maps each visible file's path inside the tree, with `/`, to its bytes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, path.resolve().name
+        self._zip: zipfile.ZipFile | None = None
+        if path.is_dir():
+            self.sizes = dict(_walk(path))
+            return
+        try:
+            self._zip = zipfile.ZipFile(path)
+            self._members = _members(path, self._zip.infolist())
+        except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+            raise MinimarketError(
+                f"{path}: is cut off, or is not a zip archive. Download it again, or unpack it and give the folder."
+            ) from None
+        self.name, self.sizes = path.stem, {name: member.file_size for name, member in self._members.items()}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._zip:
+            self._zip.close()
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return Tree, (self.path,)
+
+    def where(self, file: str) -> str:
+        return str(self.path / file)
+
+    def crc(self, file: str) -> int:
+        return self._members[file].CRC if self._zip else zlib.crc32((self.path / file).read_bytes())
+
+    def copy(self, file: str, to: Path) -> None:
+        if file not in self.sizes:
+            raise MinimarketError(f"{self.where(file)}: is missing.")
+        to.parent.mkdir(parents=True, exist_ok=True)
+        if not self._zip:
+            shutil.copyfile(self.path / file, to)
+            return
+        try:
+            # zipfile stops at the size that the archive declares, and then verifies the checksum.
+            with self._zip.open(self._members[file]) as packed, to.open("wb") as plain:
+                shutil.copyfileobj(packed, plain)
+        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
+            raise MinimarketError(f"{self.where(file)}: is damaged in the archive. Download it again.") from None
+
+    @contextmanager
+    def opened(self, file: str) -> Iterator[Path]:
+        """The file under a real path. Errors name it as the user knows it."""
+        if not self._zip:
+            yield self.path / file
+            return
+        with tempfile.TemporaryDirectory() as scratch:
+            self.copy(file, copy := Path(scratch, f"unpacked{PurePosixPath(file).suffix}"))
+            try:
+                yield copy
+            except MinimarketError as error:
+                raise MinimarketError(str(error).replace(str(copy), self.where(file))) from None
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _walk(top: Path) -> Iterator[tuple[str, int]]:
+    """Links are followed, as they often gather a dataset, but never round in a circle."""
+    waiting = [(top, "", frozenset([top.resolve()]))]
+    while waiting:
+        folder, prefix, above = waiting.pop()
+        for entry in os.scandir(folder):
+            if _is_hidden(entry.name):
+                continue
+            if entry.is_file():
+                yield prefix + entry.name, entry.stat().st_size
+            elif entry.is_dir():
+                real = Path(entry).resolve()
+                if not any(each.is_relative_to(real) for each in above):
+                    waiting.append((Path(entry), f"{prefix}{entry.name}/", above | {real}))
+
+
+def _members(path: Path, members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
+    def refusal(cause: str) -> MinimarketError:
+        return MinimarketError(f"{path}: {cause}. Nothing was imported. Ask its maker for another archive.")
+
+    if len(members) > MAX_FILES:
+        raise refusal(f"holds more than the limit of {MAX_FILES:,} files")
+    unpacked = sum(member.file_size for member in members)
+    if unpacked > max(_ANY_RATIO_BELOW, MAX_RATIO * path.stat().st_size):
+        raise refusal(f"would unpack to {unpacked:,} bytes, over the limit of {MAX_RATIO} times its own size")
+    files: dict[str, zipfile.ZipInfo] = {}
+    for member in members:
+        name = member.filename.replace("\\", "/")
+        parts = [part for part in name.split("/") if part not in ("", ".")]
+        if ".." in parts or re.match(r"/|[A-Za-z]:", name) or stat.S_ISLNK(member.external_attr >> 16):
+            raise refusal(f"{member.filename!r} is a link, or leads outside its folder")
+        if name.endswith("/") or not parts or any(map(_is_hidden, parts)):
+            continue
+        if member.file_size > MAX_FILE_BYTES:
+            raise refusal(f"{name!r} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
+        # zipfile puts no bound on what one read of bzip2 or LZMA unpacks to.
+        if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise MinimarketError(f"{path}: has a password or an unusual compression. Unpack it, and give the folder.")
+        if files.setdefault("/".join(parts), member) is not member:
+            raise refusal(f"holds {name!r} twice")
+    return files
