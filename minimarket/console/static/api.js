@@ -16,6 +16,18 @@ export async function request(url, options) {
 
 export const get = async (path, query) => (await request(address(path, query))).json();
 
+const latest = new Map();
+
+/** As `get`, but an answer that a later question has overtaken gives way to that one's. */
+export async function getNewest(path) {
+  latest.set(path, get(path));
+  for (;;) {
+    const asked = latest.get(path);
+    const answer = await asked;
+    if (asked === latest.get(path)) return answer;
+  }
+}
+
 export async function post(path, body = {}) {
   const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   try {

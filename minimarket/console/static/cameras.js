@@ -5,7 +5,8 @@ import { changes, checked, fill, h, say } from "./dom.js";
 /** Point `image` at a camera's newest picture. One that is still loading is left alone, so a slow link skips some. */
 export function showLive(image, job, camera, depth = false) {
   const picture = job?.pictures[camera];
-  if (!picture || document.hidden) return;
+  if (!picture) return image.removeAttribute("src");
+  if (document.hidden) return;
   const source = address(`jobs/${job.number}/pictures/${camera}`, { depth, picture });
   if (image.complete && image.getAttribute("src") !== source) image.src = source;
 }

@@ -1,5 +1,5 @@
 // The Capture page: scan, put down, Enter, verdict, and on to the next without a mouse.
-import { attempt, get, post, state } from "./api.js";
+import { attempt, getNewest, post, state } from "./api.js";
 import { CameraGrid } from "./cameras.js";
 import { $, changes, checked, counted, fill, h, itemLink, message, number, say, tag } from "./dom.js";
 import { JobPanel } from "./job.js";
@@ -138,7 +138,7 @@ function toggleLook() {
 }
 
 async function showShoppingList() {
-  const list = await get("capture/list").catch((error) => ({ left: [], total: 0, problems: [error.message] }));
+  const list = await getNewest("capture/list").catch((error) => ({ left: [], total: 0, problems: [error.message] }));
   $("shopping").hidden = !list;
   if (!list) return;
   const line = ({ code, name }) => {

@@ -1,5 +1,5 @@
 // The Dataset page. All items are searched here in the browser, and only those in sight are drawn.
-import { address, attempt, get, post, state } from "./api.js";
+import { address, attempt, getNewest, post, state } from "./api.js";
 import { $, changes, counted, fill, h, itemLink, number, say, tag } from "./dom.js";
 import { closeItem, openItem } from "./item.js";
 
@@ -35,7 +35,7 @@ export function keydown(event) {
 }
 
 async function load() {
-  listing = await get("dataset");
+  listing = await getNewest("dataset");
   const order = new Intl.Collator([], { numeric: true });
   listing.items.sort((a, b) => order.compare(a.name, b.name));
   for (const item of [...listing.items, ...listing.removed]) item.words = plain(`${item.name} ${item.key}`);

@@ -1,5 +1,5 @@
 // The Rig page: aim, test, calibrate.
-import { address, attempt, get, post, state } from "./api.js";
+import { address, attempt, getNewest, post, state } from "./api.js";
 import { CameraGrid } from "./cameras.js";
 import { $, changes, counted, fill, h, message, say, tag } from "./dom.js";
 import { JobPanel } from "./job.js";
@@ -9,7 +9,7 @@ const cameras = new CameraGrid($("rig-cameras"), 3);
 const layout = new LayoutView($("layout"));
 const panels = { doctor: new JobPanel($("doctor-job")), calibrate: new JobPanel($("calibrate-job")) };
 const outcomesChanged = changes();
-const millimetres = (metres, digits) => (metres === null ? "none" : `${(1000 * metres).toFixed(digits)} mm`);
+const millimetres = (metres, digits) => (metres === null ? "none" : `${(1000 * metres).toFixed(digits).replace(/^-([0.]+)$/, "$1")} mm`);
 
 export function enter() {
   outcomesChanged(null);
@@ -25,7 +25,7 @@ export function update(state) {
   fill($("look-job"), look?.error && message("fault", look.error));
   showFindings(doctor);
   fill($("report"), calibrate?.error && message("fault", calibrate.error), calibrate?.result && report(calibrate.result));
-  attempt($("rig-error"), async () => showLayout(await get("rig"), doctor?.result ?? []));
+  attempt($("rig-error"), async () => showLayout(await getNewest("rig"), doctor?.result ?? []));
 }
 
 export function keydown(event) {
@@ -84,5 +84,5 @@ function showLayout(rig, findings) {
   say($("layout-facts"), `${plan.join(" × ")} = ${views} an item. Drag to turn. The dashed cylinder is what a capture keeps.`);
   const when = rig.calibrated && new Date(rig.calibrated).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   setTag($("calibrated"), rig.problem ? "fault" : "ok", rig.problem ? "Needed" : when || "Not needed");
-  if (rig.problem) $("report").append(message("note", rig.problem));
+  say($("calibration-problem"), rig.problem);
 }

@@ -26,7 +26,8 @@ export function update({ running, jobs: { follow } }) {
   }
   if (!followChanged([follow?.number, following]) || following) return;
   if (follow?.error) say($("try-error"), follow.error);
-  get("try/sheet").then(show, console.warn);
+  const before = sheet;
+  get("try/sheet").then((fresh) => sheet === before && show(fresh), console.warn);
 }
 
 function show(fresh) {
