@@ -48,11 +48,15 @@ def state_routes(shelf: Shelf, rig: PathLike, jobs: Jobs, desk: Desk) -> APIRout
     """These are asked several times a second during a capture, so they take no thread and do almost nothing."""
     routes, config = APIRouter(prefix="/api"), read_rig(rig)
 
+    @lru_cache(maxsize=1)
+    def config_at(changed: int) -> RigConfig:
+        return read_rig(rig)
+
     @routes.get("/state")
     async def state() -> Response:
         nonlocal config
         with suppress(MinimarketError, OSError):  # A job or the Rig page says what is wrong with an edited file.
-            config = _rig_at(rig, rig_path(rig).stat().st_mtime_ns)
+            config = config_at(rig_path(rig).stat().st_mtime_ns)
         summaries = {kind: job.summary() for kind, job in jobs.last.copy().items()}
         return reply(
             {
@@ -82,8 +86,3 @@ def state_routes(shelf: Shelf, rig: PathLike, jobs: Jobs, desk: Desk) -> APIRout
             {"pause": job.pause, "resume": job.resume, "stop": job.stop, "answer": lambda: job.answer(request)}[order]()
 
     return routes
-
-
-@lru_cache(maxsize=1)
-def _rig_at(rig: PathLike, changed: int) -> RigConfig:
-    return read_rig(rig)

@@ -125,7 +125,7 @@ def _stored(folder: Path, file: str) -> Response:
 @lru_cache(maxsize=2048)
 def _thumbnail(folder: Path, changed: tuple[int, int]) -> bytes:
     """Blank if the item cannot be read, which its state says already."""
-    picture = np.full((1, 1, 3), _GROUND, np.uint8)
+    picture: np.ndarray = np.full((1, 1, 3), _GROUND, np.uint8)
     with suppress(MinimarketError, OSError):
         item = open_item(folder)
         if pictures := [view.picture for view in item.brightest() if view.picture]:

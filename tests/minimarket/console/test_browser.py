@@ -15,11 +15,11 @@ from minimarket.core.scene import read_scene, write_scene
 from minimarket.pipeline.result import Result, make_things
 from minimarket.pipeline.runs import RunRecord, training_run
 from minimarket.rig.sim.faults import Fault
-from minimarket.rig.sim.groceries import built_in
 from minimarket.rig.sim.products import PAPER_DISTRACTOR, PAPER_TARGET
 from tests.minimarket.console.helpers import Gate
 from tests.pipeline.made_up import BLUE, GREEN, NAMES, RED, squares, write_dataset
 from tests.rig.capture.small import small_settings
+from tests.rig.capture.test_barcodes import OTHER, box_with
 
 BOX = "2900000000001"
 MARKUP = '<img src=x onerror="document.title=1">&amp;'
@@ -105,14 +105,12 @@ def test_three_items_go_from_barcode_to_verdict_without_a_mouse(serve, room, pag
 
 
 def test_an_item_that_bears_another_barcode_is_not_filed(serve, room, page):
-    settings = small_settings(cameras=1, steps=24, levels=[1.0])
-    settings["cameras"][0] |= {"color": "1280x720", "placement": {"elevation": 8, "distance": 0.25, "aim": 0.05}}
-    room.faults = [Fault("a", 0, lambda world: setattr(world, "item", built_in(PAPER_DISTRACTOR)))]
-    page.goto(serve(settings).console.url)
+    room.faults = [Fault("a", 0, lambda world: setattr(world, "item", box_with(OTHER, OTHER).item))]
+    page.goto(serve(small_settings(cameras=1, steps=4, levels=[1.0])).console.url)
     scan(page, PAPER_TARGET)
     start(page)
     expect(page.locator("#verdict")).to_be_visible()
-    assert f"bears the barcode {PAPER_DISTRACTOR}" in page.locator("#verdict").inner_text()
+    assert f"bears the barcode {OTHER}" in page.locator("#verdict").inner_text()
     assert not list(Path("items").rglob("*.pcd"))
 
 
