@@ -50,9 +50,8 @@ def main(meshes: Path, scenes: Path, work: Path) -> None:
         evaluation = minimarket.evaluate(run.folder, scenes)
         scores += evaluation.scenes
         validation.append(run.metrics.scores["iou"])
-        print(
-            f"{run.record.items[code]}: validation IoU {validation[-1]:.2f}, in {evaluation.present} frames {evaluation.iou:.2f}"
-        )
+        name = run.record.items[code]
+        print(f"{name}: validation IoU {validation[-1]:.2f}, in {evaluation.present} frames {evaluation.iou:.2f}")
     total = summarise(scores)
     print(
         f"Validation IoU {fmean(validation):.2f}. Real frames, {total.present} sightings: IoU {total.iou:.2f}, "

@@ -1,6 +1,6 @@
 """spotter on 80 built-in items with families of flavours and pack sizes, in simulated scenes.
 
-python -m benchmarks.spotter_catalogue WORK [MINUTES]
+python -m benchmarks.spotter_catalogue WORK
 
 Whatever WORK already holds is reused.
 """
@@ -17,15 +17,16 @@ from minimarket.rig.sim.products import PAPER_DISTRACTOR, PAPER_TARGET, catalogu
 
 ITEMS, LEFT_OUT, STEPS = 80, 40, 12
 FIRST_SEED = 10_000
+RECIPE = {"examples": 250, "strangers": 1500, "scenes": 2000, "epochs": 4}
 
 
-def main(work: Path, minutes: float | None) -> None:
+def main(work: Path) -> None:
     products = catalogue(ITEMS + LEFT_OUT)
     known = [product.code for product in products[:ITEMS]]
     for code in known:
         if not (work / "dataset" / code).exists():
             minimarket.capture(code, work / "dataset", "sim", steps=STEPS)
-    spotter = trained(work / "dataset", work / "spotter", minutes)
+    spotter = trained(work / "dataset", work / "spotter", RECIPE)
 
     def results(codes, scenes, kind, **options):
         return [spotter.label(minimarket.make_scene(codes, FIRST_SEED + n, kind, **options)) for n in range(scenes)]
@@ -59,4 +60,4 @@ def main(work: Path, minutes: float | None) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), float(sys.argv[2]) if len(sys.argv) > 2 else None)
+    main(Path(sys.argv[1]))

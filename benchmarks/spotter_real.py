@@ -1,9 +1,9 @@
 """spotter on real frames, having learnt from simulated captures of scanned meshes.
 
-python -m benchmarks.spotter_real MESHES SCENES WORK [--bare] [--minutes M] [--partly-labelled SCENE]
+python -m benchmarks.spotter_real MESHES SCENES WORK [--bare] [--partly-labelled SCENE]
 
 MESHES has a `catalogue.csv` of code, name and mesh. Whatever WORK already holds is reused. With --bare, the views
-are first moved at random and put in folders with nothing else.
+are first moved at random and put in folders with nothing else, and training is about a third as long.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from minimarket.core.scene import Scene, find_scenes
 from minimarket.pipeline.evaluate import score_result, summarise
 
 BARE_VIEWS = 160
+SHORTER = {"examples": 300, "strangers": 1500, "scenes": 1400, "epochs": 4}
 
 
 def moved_at_random(cloud: Cloud, rng: np.random.Generator) -> Cloud:
@@ -40,10 +41,11 @@ def strip(dataset: Path, bare: Path, rng: np.random.Generator) -> None:
             write_pcd(bare / item.key / f"{number}.pcd", moved_at_random(item.read(item.views[index]), rng))
 
 
-def trained(dataset: Path, run: Path, minutes: float | None):
+def trained(dataset: Path, run: Path, recipe: dict | None):
     start = time.monotonic()
-    minimarket.train(dataset, run, minutes=minutes)
-    print(f"Training, less whatever was done before: {(time.monotonic() - start) / 60:.1f} min")
+    minimarket.train(dataset, run, recipe=recipe)
+    wall, processor = (time.monotonic() - start) / 60, time.process_time() / 60
+    print(f"Training, less whatever was done before: {wall:.1f} min; processor time so far {processor:.1f} min")
     return minimarket.load_run(run)
 
 
@@ -52,7 +54,6 @@ def main() -> None:
     for name in ("meshes", "scenes", "work"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--bare", action="store_true")
-    parser.add_argument("--minutes", type=float)
     parser.add_argument("--partly-labelled", nargs="*", default=["ycbv-0049"], help="Not counted for false alarms.")
     given, rng = parser.parse_args(), np.random.default_rng(0)
     dataset = given.work / "dataset"
@@ -61,7 +62,7 @@ def main() -> None:
         if not (given.work / "bare").exists():
             strip(dataset, given.work / "bare", np.random.default_rng(1))
         dataset = given.work / "bare"
-    spotter = trained(dataset, given.work / f"spotter-{dataset.name}", given.minutes)
+    spotter = trained(dataset, given.work / f"spotter-{dataset.name}", SHORTER if given.bare else None)
 
     frames = [minimarket.read_scene(path) for path in find_scenes([given.scenes])]
     for kind, scenes in (("Frames", frames), ("Shuffled, moved clouds", [scrambled(one, rng) for one in frames])):

@@ -2,7 +2,7 @@
 
 python -m benchmarks.spotter_speed RUN SCENES
 
-SCENES holds scene folders. Those of 640×480 give the time for a frame; the first of 1280×720, that for a million points.
+SCENES holds frames. Those of 640×480 give the time for a frame; the first of 1280×720, that for a million points.
 """
 
 import sys

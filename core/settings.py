@@ -40,7 +40,7 @@ S = TypeVar("S", bound=Settings)
 class _TextLoader(yaml.SafeLoader):
     """Leaves values as text for the model to convert, so that a code or serial keeps its leading zeros."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
@@ -63,7 +63,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
         raise MinimarketError(f"{path}: is larger than the limit of {MAX_BYTES:,} bytes. Give a YAML settings file.")
     try:
-        data = path.read_bytes()
+        data = path.read_bytes().replace(":\xa0".encode(), b": ")  # As pasted from a web page.
         _check_size(path, data)
         content = yaml.load(data, _TextLoader)
     except yaml.MarkedYAMLError as error:

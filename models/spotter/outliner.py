@@ -100,7 +100,7 @@ class Outliner(nn.Module):
 
 
 def outline_loss(out: Tensor, owner: Tensor, cover: Tensor, edge: Tensor, samples: int = 1024) -> Tensor:
-    """`owner` numbers each pixel's thing from 1; `cover` and `edge` are the shares of it on a thing and on an outline."""
+    """`owner` numbers each pixel's thing from 1; `cover` and `edge` are its shares on a thing and an outline."""
     bce = functional.binary_cross_entropy_with_logits
     maps = bce(out[:, THING], cover, weight=2 + 6 * edge) + 2 * bce(out[:, EDGE], edge)
 

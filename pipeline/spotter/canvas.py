@@ -27,7 +27,7 @@ class Canvas:
     def __init__(self, rng: np.random.Generator, lens: Pinhole) -> None:
         self.rng, self.lens = rng, lens
         shape = (lens.height, lens.width)
-        self.color = np.zeros((*shape, 3), np.float32)
+        self.color: np.ndarray = np.zeros((*shape, 3), np.float32)
         self.depth = np.full(shape, 9.0, np.float32)
         self.owner = np.zeros(shape, np.uint8)
         self.no_depth = np.zeros(shape, bool)
@@ -62,7 +62,7 @@ class Canvas:
         self.depth[shown], self.owner[shown], self.no_depth[shown] = depth[shown], 0, False
 
     def patch(self, sprite: Sprite, distance: float, roll: float, stretch: float = 0.05) -> Patch:
-        """`sprite` as it looks from `distance`, turned by `roll` degrees and stretched a little, as by another angle."""
+        """`sprite` as it looks from `distance`, turned by `roll` degrees and stretched, as by another angle."""
         rng, scale, stretch = self.rng, self.lens.fx / distance, 0 if self.faithful else stretch
         if scale < 0.7 * sprite.scale:
             sprite = sprite.shrunk(scale * 1.1)
@@ -96,6 +96,12 @@ class Canvas:
         if not rest:
             room = (self.depth[there] - relief)[solid]
             distance = min(distance, float(np.partition(room, len(room) // 30)[len(room) // 30]))
+            if self.faithful:  # Draw it again, as large as it would be there.
+                roll = float(np.degrees(np.arctan2(patch.from_sprite[0, 1], patch.from_sprite[0, 0])))
+                near = self.patch(patch.sprite, distance := max(distance, 0.3), roll)
+                down, across = np.subtract(patch.alpha.shape, near.alpha.shape) / 2
+                self.stamp(near, left + across, top + down, distance, rest=True)
+                return
         depth = np.minimum(relief + max(distance, 0.22), self.depth[there] - 0.0005)
         self._shadow(patch, x, y, distance)
         alpha = patch.alpha[own]
@@ -118,7 +124,7 @@ class Canvas:
             return np.maximum((a * across + b * down - c) / length, 0)
 
         shade = (1 + self.hardness * (facing(self.light) - 0.7)) * log_uniform(rng, 0.7, 1.25)
-        shade *= 1 + 0.06 * blotches(rng, *relief.shape[::-1], 0.06 * scale)
+        shade *= 1 + 0.06 * blotches(rng, relief.shape[1], len(relief), 0.06 * scale)
         # Print fades, and differs from batch to batch.
         grey = np.full((3, 3), 1 / 3)
         tint = (grey + (np.eye(3) - grey) * rng.uniform(0.82, 1.15)) * rng.normal(1, 0.025, (3, 1))

@@ -59,7 +59,7 @@ def describe(frame: Frame, mask: np.ndarray, backbone: Network) -> Descriptions:
     look = np.concatenate([tokens[0, -tokens.shape[1] // 3 :], shares @ tokens[1:] / shares.sum()])
     counts = cv2.calcHist([color], [0, 1, 2], solid.view(np.uint8), [16] * 3, [0, 256] * 3).ravel()
     colors = np.append(np.sqrt(counts @ _color_shares() / counts.sum()), bright / 510)
-    size = _size(frame, box, inside, rectangle[1])
+    size = _size(frame, box, inside, tuple(rectangle[1]))
     return Descriptions(*(np.asarray(row, np.float32)[None] for row in (look, colors, size)))
 
 
@@ -81,7 +81,7 @@ def _upright(color: np.ndarray, mask: np.ndarray, rectangle: tuple) -> tuple[np.
 
 def _size(frame: Frame, box: tuple[slice, slice], mask: np.ndarray, sides: tuple[float, ...]) -> list[float]:
     depth, area = frame.depth[box], np.count_nonzero(mask)
-    core = cv2.erode(mask, disc(1 + (area > 3000)))
+    core = cv2.erode(mask, disc(2 if area > 3000 else 1))
     measured = ((core if np.count_nonzero(core) > area / 3 else mask) > 0) & (depth > 0)
     rows, columns = (index[:: len(index) // 1500 + 1] for index in np.nonzero(measured))
     depths = depth[rows, columns] if len(rows) >= 8 else depth[depth > 0]

@@ -8,7 +8,7 @@ import numpy as np
 from minimarket.pipeline.spotter import strangers
 from minimarket.pipeline.spotter.describe import Descriptions, describe
 from minimarket.pipeline.spotter.engine import Network
-from minimarket.pipeline.spotter.imaging import blotches
+from minimarket.pipeline.spotter.imaging import blotches, pick
 from minimarket.pipeline.spotter.scenes import Props, close_up
 from minimarket.pipeline.spotter.sprites import Sprite
 
@@ -30,7 +30,7 @@ def item_example(
     rng: np.random.Generator, index: int, sprites: Sequence[Sprite], props: Props, backbone: Network
 ) -> Descriptions:
     own = sprites[int(fold_of(index)) :: FOLDS] or sprites
-    sprite = own[rng.integers(len(own))]
+    sprite = pick(rng, own)
     if rng.random() < 0.15:  # The rig never sees the side that an item lies on, which is often the other's mirror.
         sprite = sprite.mirrored()
     if is_impostor(index):
@@ -51,7 +51,7 @@ def stranger_example(rng: np.random.Generator, props: Props, backbone: Network) 
         sprite = strangers.scenery(rng, sprite, props.surface(rng), props.photos)
     frame, mask = close_up(rng, sprite, props)
     if rng.random() < 0.3:
-        scrap = mask & (blotches(rng, *mask.shape[::-1], len(mask) / 2.5) > rng.uniform(-0.3, 0.8))
+        scrap = mask & (blotches(rng, mask.shape[1], len(mask), len(mask) / 2.5) > rng.uniform(-0.3, 0.8))
         mask = scrap if np.count_nonzero(scrap) > 60 else mask
     return describe(frame, _loosened(rng, mask), backbone)
 
@@ -60,8 +60,10 @@ def _loosened(rng: np.random.Generator, mask: np.ndarray) -> np.ndarray:
     """The mask as the outliner might draw it: rounded, a little too large or small, and wavering."""
     size = np.count_nonzero(mask) ** 0.5
     soft = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 0.6 + size * rng.uniform(0.005, 0.03))
-    loose = soft > (rng.normal(0.5, 0.1) + 0.13 * blotches(rng, *mask.shape[::-1], size / 2.5)).clip(0.08, 0.92)
+    loose = soft > (rng.normal(0.5, 0.1) + 0.13 * blotches(rng, mask.shape[1], len(mask), size / 2.5)).clip(0.08, 0.92)
     if rng.random() < 0.2:  # Hollows are bridged, or a shadow is taken in.
-        spill = cv2.GaussianBlur(soft, (0, 0), 0.6 + 0.1 * size) * (1 + 0.5 * blotches(rng, *mask.shape[::-1], size))
+        spill = cv2.GaussianBlur(soft, (0, 0), 0.6 + 0.1 * size) * (
+            1 + 0.5 * blotches(rng, mask.shape[1], len(mask), size)
+        )
         loose |= spill > 0.38
     return loose if np.count_nonzero(loose) > 0.5 * size**2 else mask

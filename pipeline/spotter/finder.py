@@ -75,7 +75,8 @@ class Spotter:
         if seen is None:
             return Result(scene, np.zeros(len(scene.cloud), np.int16), [])
         outlines = self.outline(seen.frame)
-        numbers, found = np.zeros(outlines.max() + 1, np.int16), {}
+        numbers = np.zeros(outlines.max() + 1, np.int16)
+        found: dict[int, tuple[str, float]] = {}
         for named in name_things(seen.frame, outlines, self.identity, self._crop_backbone, self._pool):
             if named.key in self.names and item in (None, named.key):
                 numbers[named.parts] = len(found) + 1

@@ -1,7 +1,12 @@
 """Small picture operations that composing and finding share."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 import cv2
 import numpy as np
+
+T = TypeVar("T")
 
 
 def filled(picture: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -18,7 +23,7 @@ def _spread(sums: np.ndarray, weight: np.ndarray) -> np.ndarray:
     height, width = weight.shape
     half = ((width + 1) // 2, (height + 1) // 2)
     sums, weight = (cv2.resize(array, half, interpolation=cv2.INTER_AREA) for array in (sums, weight))
-    means = sums / np.maximum(weight, 1e-12).reshape(weight.shape + (1,) * (sums.ndim - 2))
+    means: np.ndarray = sums / np.maximum(weight, 1e-12).reshape(weight.shape + (1,) * (sums.ndim - 2))
     if weight.size > 1 and not weight.all():
         means = cv2.copyTo(means, (weight > 0).view(np.uint8), _spread(sums, weight))
     return cv2.resize(means, (width, height))
@@ -41,6 +46,10 @@ def blotches(rng: np.random.Generator, width: int, height: int, size: float, cha
     size = max(size, 1)
     coarse = rng.standard_normal((int(height / size) + 2, int(width / size) + 2, channels), np.float32)
     return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+
+
+def pick(rng: np.random.Generator, choices: Sequence[T]) -> T:
+    return choices[int(rng.integers(len(choices)))]
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import visible
 from minimarket.core.pictures import read_color
-from minimarket.pipeline.spotter.imaging import blotches, log_uniform, resized
+from minimarket.pipeline.spotter.imaging import blotches, log_uniform, pick, resized
 
 _PHOTOS = (
     *("astronaut.png", "brick.png", "camera.png", "chelsea.png", "coffee.png", "grass.png", "gravel.png", "ihc.png"),
@@ -63,10 +63,10 @@ def plain_color(rng: np.random.Generator) -> Color:
 
 
 def photo_part(rng: np.random.Generator, photos: Sequence[np.ndarray], width: int, height: int) -> np.ndarray:
-    photo = photos[rng.integers(len(photos))]
+    photo = pick(rng, photos)
     side = max(1, int(min(photo.shape[:2]) * rng.uniform(0.25, 1)))
     top, left = (rng.integers(whole - side + 1) for whole in photo.shape[:2])
-    part = np.rot90(cv2.resize(photo[top : top + side, left : left + side], (_SIDE, _SIDE)), rng.integers(4))
+    part = np.rot90(cv2.resize(photo[top : top + side, left : left + side], (_SIDE, _SIDE)), int(rng.integers(4)))
     return resized(np.ascontiguousarray(part[..., rng.permutation(3)] if rng.random() < 0.3 else part), width, height)
 
 
@@ -116,9 +116,7 @@ def _scribble(
     for kind in np.sort(rng.random(count)):
         x, y = int(rng.uniform(0.1, 0.9) * width), int(rng.uniform(0.1, 0.9) * height)
         across, down = (max(2, int(side * size * log_uniform(rng, 0.06, 0.4))) for side in (width, height))
-        color = (
-            colors[rng.integers(len(colors))] if rng.random() < 0.6 else [(245.0,) * 3, (20.0,) * 3][rng.integers(2)]
-        )
+        color = pick(rng, colors) if rng.random() < 0.6 else [(245.0,) * 3, (20.0,) * 3][rng.integers(2)]
         box = picture[max(y - down, 0) : y + down, max(x - across, 0) : x + across]
         if kind < 0.14:
             box[:] = color

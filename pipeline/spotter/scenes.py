@@ -9,7 +9,7 @@ from minimarket.core.camera import Pinhole
 from minimarket.core.frame import Frame
 from minimarket.pipeline.spotter import paints, strangers
 from minimarket.pipeline.spotter.canvas import Canvas
-from minimarket.pipeline.spotter.imaging import blotches, log_uniform
+from minimarket.pipeline.spotter.imaging import blotches, log_uniform, pick
 from minimarket.pipeline.spotter.sensor import film
 from minimarket.pipeline.spotter.sprites import Sprite
 from minimarket.pipeline.spotter.workers import make
@@ -29,10 +29,10 @@ class Props:
     def surface(self, rng: np.random.Generator) -> np.ndarray:
         if self.workplace and rng.random() < 0.4:
             return paints.photo_part(rng, self.workplace, 256, 256)
-        return self.surfaces[rng.integers(len(self.surfaces))]
+        return pick(rng, self.surfaces)
 
     def stranger(self, rng: np.random.Generator) -> Sprite:
-        return self.strangers[rng.integers(len(self.strangers))]
+        return pick(rng, self.strangers)
 
 
 def make_props(
@@ -80,8 +80,8 @@ class _Stage:
             self.flat(props.surface(rng), self.origin + self.up * 0.002, tuple(edges), False)
         for _ in range(rng.choice(3, p=(0.5, 0.35, 0.15))):
             foot = self.origin + self.away * self.reach * rng.uniform(0.7, 2)
-            edges = (-rng.uniform(0.15, 1.5), rng.uniform(0.15, 1.5), -1, rng.uniform(0.05, 1))
-            self.flat(props.surface(rng), foot, edges, True)
+            sides = (-rng.uniform(0.15, 1.5), rng.uniform(0.15, 1.5), -1, rng.uniform(0.05, 1))
+            self.flat(props.surface(rng), foot, sides, True)
 
     def pixel(self, point: np.ndarray) -> np.ndarray:
         return self.canvas.lens.project(point)
@@ -158,7 +158,7 @@ def _drawn(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props, eleva
     """An item or a stranger, seen from about `elevation`."""
     rng = stage.rng
     known = rng.random() < min(0.65, 0.15 * len(items))
-    views = items[rng.integers(len(items))] if known else props.strangers
+    views = pick(rng, items) if known else props.strangers
     choices = [views[index] for index in rng.integers(len(views), size=1 if elevation is None else 6)]
     sprite = min(choices, key=lambda view: abs((view.elevation or 0) - (elevation or 0)))
     if known and stage.canvas.faithful:

@@ -136,4 +136,4 @@ def _without_small_holes(mask: np.ndarray) -> np.ndarray:
     _, holes, stats, _ = cv2.connectedComponentsWithStats(np.pad(~mask, 1, constant_values=True).view(np.uint8))
     small = stats[:, cv2.CC_STAT_AREA] < 0.03 * np.count_nonzero(mask)
     small[holes[0, 0]] = False
-    return mask | small[holes[1:-1, 1:-1]]
+    return mask | small[holes[1:-1, 1:-1].astype(np.intp)]

@@ -62,7 +62,8 @@ def stickered(rng: np.random.Generator, sprite: Sprite, photos: Photos) -> Sprit
     tall = max(4, int(height * rng.uniform(0.12, 0.28 if band else 0.4)))
     label = packaging(rng, photos, wide, tall)
     if not band and rng.random() < 0.6:
-        label = np.maximum(label, (np.abs(label - np.median(label, axis=(0, 1))).sum(2) < 50)[..., None] * np.uint8(225))
+        ground = np.abs(label - np.median(label, axis=(0, 1))).sum(axis=2) < 50
+        label = np.maximum(label, ground[..., None] * np.uint8(225))
     left, top = (int(max(room, 0) * rng.beta(2, 2)) for room in (width - wide, height - tall))
     rgba = sprite.rgba.copy()
     top = 0 if band and rng.random() < 0.6 else top

@@ -7,7 +7,6 @@ import onnxruntime
 import pytest
 from scipy.spatial.transform import Rotation
 
-import minimarket
 from minimarket.core.cloud import Cloud
 from minimarket.core.errors import MinimarketError
 from minimarket.core.pcd import write_pcd

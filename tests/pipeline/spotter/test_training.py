@@ -75,7 +75,7 @@ def test_a_backbone_that_cannot_be_had_is_named_and_the_old_run_is_kept(cli, run
 def test_the_listed_parameter_count_is_the_default_models():
     from minimarket.models.spotter.outliner import Outliner
 
-    assert PARAMETERS == 22_056_576 + sum(weight.numel() for weight in Outliner(3 * 384).parameters())
+    assert 22_056_576 + sum(weight.numel() for weight in Outliner(3 * 384).parameters()) == PARAMETERS
 
 
 def test_scenes_follow_from_their_seed_and_show_the_users_workplace(balls, tmp_path):
