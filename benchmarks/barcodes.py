@@ -8,9 +8,26 @@ import time
 from collections import Counter
 
 import cv2
+import numpy as np
+import zxingcpp
 
+from minimarket.core.code import with_check_digit
 from minimarket.core.dataset import open_dataset
 from minimarket.rig.capture.barcodes import SIGHTINGS, read_codes
+
+
+def narrowest_bars() -> None:
+    """Flat, upright, sharp barcodes with a camera's noise, at fewer and fewer pixels."""
+    rng = np.random.default_rng(0)
+    for pixels in (0.8, 1.0, 1.2, 1.4, 1.6, 2.0):
+        right = wrong = 0
+        for code in (with_check_digit(str(body)) for body in rng.integers(3 * 10**11, 9 * 10**11, 100)):
+            bars = np.array(zxingcpp.create_barcode(code, zxingcpp.BarcodeFormat.EAN13).to_image(scale=10))
+            zoom = pixels / 10 * rng.uniform(0.97, 1.03)
+            small = cv2.resize(np.pad(bars, 50, constant_values=255), None, None, zoom, zoom, cv2.INTER_AREA)
+            seen = read_codes((30 + 0.75 * small + rng.normal(0, 2, small.shape)).astype(np.uint8))
+            right, wrong = right + (code in seen), wrong + len(seen - {code})
+        print(f"{pixels} pixels to the narrowest bar: {right} of 100 read, {wrong} misread")
 
 
 def main(dataset: str) -> None:
@@ -30,4 +47,5 @@ def main(dataset: str) -> None:
 
 if __name__ == "__main__":
     cv2.setNumThreads(1)
+    narrowest_bars()
     main(sys.argv[1])

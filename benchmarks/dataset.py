@@ -1,13 +1,12 @@
 """Listing a dataset of the paper's size, and adding one item to its chunks, start-up included.
 
-python -m benchmarks.dataset ITEM [COUNT]
+python -m benchmarks.dataset ITEM SCRATCH
 
-ITEM is a captured item's folder. The other COUNT - 1 items have its record and hard links to its views. So that
-their chunks take little room, they all link to its smallest view, cut to 64 points.
+ITEM is a captured item's folder. The first run fills SCRATCH with 79 more, which have its record and, for views, hard
+links to one cloud of 64 points, and chunks them. Later runs take the times.
 """
 
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from minimarket.core.pcd import write_pcd
 
 POINTS = 64
 REPEATS = 3
+ITEMS, MANY = 80, 1000
 
 
 def make_dataset(folder: Path, model: Item, count: int) -> None:
@@ -34,28 +34,32 @@ def make_dataset(folder: Path, model: Item, count: int) -> None:
         item.save()
 
 
-def main(item: Path, count: int) -> None:
-    model = open_item(item)
-    with tempfile.TemporaryDirectory() as scratch:
-        dataset, chunks, alone = (Path(scratch, name) for name in ("dataset", "chunks", "alone"))
-        make_dataset(dataset, model, count - 1)
-        minimarket.chunk(dataset, chunks, points=POINTS, samples=1)
+def main(item: Path, scratch: Path) -> None:
+    model, (dataset, chunks, alone, many) = open_item(item), (scratch / name for name in ("80", "all", "one", "many"))
+    if not scratch.exists():
+        make_dataset(dataset, model, ITEMS - 1)
+        minimarket.chunk(dataset, chunks, points=POINTS)
         (dataset / model.key).symlink_to(item.resolve())
-        print("Ready.", file=sys.stderr)
+        for number in range(MANY):
+            (many / str(number)).mkdir(parents=True)
+            (many / str(number) / "item.json").hardlink_to(min(dataset.iterdir()) / "item.json")
+        print("Run it again to take the times.")
+        return
 
-        def chunking(source: Path, out: Path) -> float:
-            (out / f"{model.key}.h5").unlink(missing_ok=True)
-            return seconds("-m", "minimarket", "chunk", source, "--points", POINTS, "--out", out)
+    def chunking(source: Path, out: Path) -> float:
+        (out / f"{model.key}.h5").unlink(missing_ok=True)
+        return seconds("-m", "minimarket", "chunk", source, "--points", POINTS, "--out", out)
 
-        listing = min(seconds("-m", "minimarket", "info", dataset) for _ in range(REPEATS))
-        print(f"{count} items, {count * len(model.views):,} views, best of {REPEATS}. info: {listing:.2f} s")
-        for name in ("first", "remembered"):
-            start = time.perf_counter()
-            minimarket.list_items(dataset, remember=True)
-            print(f"list_items, {name}: {1000 * (time.perf_counter() - start):.1f} ms")
-        one, added = np.min([(chunking(item, alone), chunking(dataset, chunks)) for _ in range(REPEATS)], axis=0)
-        print(f"chunk one item alone: {one:.2f} s. Added to the others: {added:.2f} s, {added / one:.2f} times that")
+    listing = min(seconds("-m", "minimarket", "info", dataset) for _ in range(REPEATS))
+    print(f"{ITEMS} items, {ITEMS * len(model.views):,} views, best of {REPEATS}. info: {listing:.2f} s")
+    one, added = np.min([(chunking(item, alone), chunking(dataset, chunks)) for _ in range(REPEATS)], axis=0)
+    print(f"chunk one item alone: {one:.2f} s. Added to the others: {added:.2f} s, {added / one:.2f} times that")
+    (many / ".listing.json").unlink(missing_ok=True)
+    for name in ("first", "remembered"):
+        start = time.perf_counter()
+        minimarket.list_items(many, remember=True)
+        print(f"list_items on {MANY:,} items, {name}: {time.perf_counter() - start:.3f} s")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 80)
+    main(*map(Path, sys.argv[1:]))

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from minimarket.core.code import as_code, parse_code
-from minimarket.core.dataset import RECORD, InsideItem, item_folders, open_dataset, open_item
+from minimarket.core.dataset import RECORD, InsideItem, finished_items, item_folders, open_dataset, open_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import FORMAT, PathLike, read_json, visible, write_bytes
 
@@ -52,11 +52,15 @@ class _View(msgspec.Struct, gc=False):
     flags: tuple[str, ...] = ()
 
 
-class _Record(msgspec.Struct):
+class _Head(msgspec.Struct):
+    format: int = FORMAT
     code: str | None = None
+    complete: bool = True
+
+
+class _Record(_Head):
     name: str = ""
     simulated: bool | None = None
-    complete: bool = True
     views: list[_View] = []
 
 
@@ -92,6 +96,20 @@ def list_folders(path: PathLike) -> dict[Path, Listed]:
     if len({listed.key for listed in listing.values() if listed.state != "unreadable"}) < len(listing):
         open_dataset(path)
     return listing
+
+
+def finished_keys(path: PathLike) -> dict[Path, str]:
+    """The folders and keys of `finished_items`, which is left to open them only if it may have to refuse one."""
+    folders, keys = item_folders(path), {}
+    with suppress(msgspec.DecodeError, RecursionError):
+        for folder in folders:
+            name, record = folder.resolve().name, folder / RECORD
+            head = (
+                msgspec.json.decode(record.read_bytes(), type=_Head) if record.is_file() else _Head(code=as_code(name))
+            )
+            if head.complete and head.format <= FORMAT:
+                keys[folder] = parse_code(head.code) if head.code else name
+    return keys if len(set(keys.values())) == len(folders) else {item.folder: item.key for item in finished_items(path)}
 
 
 def _stamp(folder: Path) -> list[int] | None:

@@ -3,6 +3,8 @@
 import io
 import struct
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +23,14 @@ class _Damaged(Exception):
     pass
 
 
-def read_pcd(path: Path) -> Cloud:
-    """The cloud as stored, holes included."""
+ReadTable = Callable[[memoryview | bytes], np.ndarray | None]
+
+
+def read_pcd(path: Path, read_table: ReadTable | None = None) -> Cloud:
+    """The cloud as stored, holes included. `read_table` may read the rows of an ASCII file, or leave them to NumPy."""
     data = path.read_bytes()
     try:
-        return _decode(data)
+        return _decode(data, read_table)
     except _Damaged as fault:
         raise MinimarketError(f"{path}: {fault}. Copy or export the file again.") from None
 
@@ -55,12 +60,13 @@ def write_pcd(path: Path, cloud: Cloud) -> None:
     write_bytes(path, encode_pcd(cloud))
 
 
-def _decode(data: bytes) -> Cloud:
+def _decode(data: bytes, read_table: ReadTable | None) -> Cloud:
     header, start = _header(data)
     names, record = _layout(header)
     count, grid = _size(header)
     encoding = " ".join(header["DATA"]).lower()
-    readers = {"ascii": _ascii, "binary": _binary, "binary_compressed": _compressed}
+    readers: dict[str, Callable[..., list[np.ndarray]]] = {"binary": _binary, "binary_compressed": _compressed}
+    readers["ascii"] = partial(_ascii, read_table=read_table)
     if encoding not in readers:
         raise _Damaged(f"its DATA is {encoding!r}, not ascii, binary or binary_compressed")
     columns = readers[encoding](memoryview(data)[start:], record, count) if count else _binary(b"", record, 0)
@@ -156,11 +162,12 @@ def _compressed(body: memoryview | bytes, record: np.dtype, count: int) -> list[
     return [np.frombuffer(plain, kind, count, at * count)[:, 0] for kind, at, *_ in (record.fields or {}).values()]
 
 
-def _ascii(body: memoryview | bytes, record: np.dtype, count: int) -> list[np.ndarray]:
+def _ascii(body: memoryview | bytes, record: np.dtype, count: int, read_table: ReadTable | None) -> list[np.ndarray]:
     widths = [record[name].shape[0] for name in record.names or ()]
     try:
         with warnings.catch_warnings(action="ignore"):
-            table = np.loadtxt(io.BytesIO(body), ndmin=2)
+            if not read_table or (table := read_table(body)) is None:
+                table = np.loadtxt(io.BytesIO(body), ndmin=2)
     except ValueError as error:
         raise _Damaged(f"its points are cut off or damaged: {str(error).split(';')[0].rstrip('.')}") from None
     if len(table) < count:

@@ -1,6 +1,7 @@
 """`rig.yaml`: which devices make the rig, where the cameras stand, and what a capture records."""
 
 import re
+import unicodedata
 from collections import Counter
 from importlib.resources import files
 from pathlib import Path
@@ -22,6 +23,12 @@ def _split_size(given: Any) -> Any:
     return given.lower().replace("×", "x").split("x") if isinstance(given, str) else given
 
 
+def _built_in_in_any_case(driver: Any) -> Any:
+    plain = unicodedata.normalize("NFKC", str(driver)).lower()
+    return plain if plain in (SIM, "realsense", "grbl", "hand", "fixed") else driver
+
+
+_Driver = Annotated[str, BeforeValidator(_built_in_in_any_case)]
 _Pixels = Annotated[int, Field(ge=32, le=4096)]
 Size = Annotated[tuple[_Pixels, _Pixels], BeforeValidator(_split_size)]
 """Width and height, typed as `1280x720` or `[1280, 720]`."""
@@ -68,7 +75,7 @@ class Placement(Settings):
 class CameraConfig(Settings):
     name: str
     """Part of each view's file name."""
-    driver: str = "realsense"
+    driver: _Driver = "realsense"
     model: str = "D435"
     serial: str = Field(default="", pattern=r"^[A-Za-z0-9_.:-]{0,64}$")
     placement: Placement = Placement()
@@ -100,7 +107,7 @@ class CameraConfig(Settings):
 
 
 class TableConfig(Settings):
-    driver: str = "grbl"
+    driver: _Driver = "grbl"
     """`grbl`, `hand`, `sim`, or the name of an entry point."""
     port: str | None = None
     baud: int = Field(default=115200, gt=0)
@@ -127,7 +134,7 @@ class TableConfig(Settings):
 
 
 class LightConfig(Settings):
-    driver: str = "grbl"
+    driver: _Driver = "grbl"
     """`grbl` (the table's controller), `fixed` (no dimmer), `sim`, or the name of an entry point."""
     port: str | None = None
     """Left out, the table's port."""

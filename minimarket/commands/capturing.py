@@ -112,7 +112,7 @@ def batch(
         for wanted in todo:
             print(f"  {wanted.code:14} {wanted.name}".rstrip())
     if shopping.problems or (faults and todo):
-        sys.exit("\n".join(shopping.problems if left else [f"{file}: not all of it is captured: see above."]))
+        sys.exit("\n".join(shopping.problems if left else [f"{file}: some of its lines need attention: see above."]))
 
 
 def _capture_list(

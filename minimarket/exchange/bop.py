@@ -24,8 +24,8 @@ from minimarket.pipeline.bop import LEAST_VISIBLE, OBJECTS
 _IMAGES_A_SCENE = 1000
 _MODEL_VOXEL, _MODEL_VIEWS = 0.002, 120
 _POSES = (
-    "Each item is a picture from one camera, turned and scaled into place. Its pose is fitted to that picture, and the "
-    "depth may differ from it by centimetres: use these scenes for detection and segmentation, and score no 6D pose on "
+    "Each item is a picture from one camera, turned and scaled into place. Its pose is fitted to that picture, and is "
+    "not exact: use these scenes for detection and segmentation, and score no 6D pose on "
     "them. Items whose views cannot be fused have no model, and no cam_R_m2c or cam_t_m2c."
 )
 
@@ -103,7 +103,7 @@ class BopWriter:
         on_table = np.array(mesh.vertices[chosen])
         mesh.vertices = 1000 * (mesh.vertices - mesh.bounds.mean(axis=0))
         self._landmarks[number] = on_table, np.array(mesh.vertices[chosen])
-        data = mesh.export(file_type="ply", encoding="ascii", vertex_normal=True)
+        data: Any = mesh.export(file_type="ply", encoding="ascii", vertex_normal=True)
         write_bytes(self._folder / "models" / f"obj_{number:06d}.ply", data)
         hull = mesh.vertices[ConvexHull(mesh.vertices).vertices]
         facts = {"diameter": max(float(cdist(part, hull).max()) for part in np.array_split(hull, len(hull) // 512 + 1))}

@@ -19,7 +19,11 @@ MAX_SCENES = 1_000_000
 SIDES = range(128, 2049)
 
 _RECORD = "export.json"
-_WRITERS = {"bop": BopWriter, "coco": CocoWriter, "yolo": YoloWriter}
+_WRITERS: dict[str, type[BopWriter | CocoWriter | YoloWriter]] = {
+    "bop": BopWriter,
+    "coco": CocoWriter,
+    "yolo": YoloWriter,
+}
 
 
 @dataclass(frozen=True)

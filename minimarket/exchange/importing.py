@@ -23,8 +23,6 @@ from minimarket.pipeline.parallel import in_processes
 from minimarket.rig.assembly import exclusive
 from minimarket.rig.capture.draft import item_lock
 
-OnConflict = Literal["stop", "skip", "replace"]
-
 
 class Arrival(msgspec.Struct):
     """One item or scene of the source."""
@@ -66,7 +64,7 @@ def import_data(
     name: str | None = None,
     simulated: bool = False,
     every: int = 30,
-    on_conflict: OnConflict = "stop",
+    on_conflict: str = "stop",
     skip_damaged: bool = False,
     dry_run: bool = False,
     workers: int = 1,
@@ -74,8 +72,8 @@ def import_data(
 ) -> list[Arrival]:
     """Copy the items of a folder or zip into `dataset`, and its scenes, or a recording's, into `scenes`.
 
-    `code` and `name` are for a source of one item. A replaced item can be restored. An item that cannot be read is
-    `failed` and stops no other. Run again, it does what is left. `dry_run` only says what would happen.
+    `code` and `name` are for a source of one item. `on_conflict` is stop, skip or replace, and a replaced item can be
+    restored. An item that cannot be read is `failed` and stops no other. Run again, it does what is left.
     """
     source = Path(source)
     if not source.exists():

@@ -1,6 +1,7 @@
 """An item as one file: its fused cloud, or a closed mesh with coloured corners."""
 
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -44,7 +45,7 @@ def export_item(
         raise MinimarketError(f"{dataset}: has {len(others) + 1:,} items. Choose one with --item.")
     if mesh:
         surface = item_mesh(first, pose=pose, voxel=voxel)
-        data = (surface.apply_transform(_Y_UP) if suffix == ".glb" else surface).export(file_type=suffix[1:])
+        data: Any = (surface.apply_transform(_Y_UP) if suffix == ".glb" else surface).export(file_type=suffix[1:])
     else:
         cloud = fused_cloud(first, pose=pose, voxel=voxel)
         data = encode_pcd(cloud) if suffix == ".pcd" else trimesh.PointCloud(cloud.points, cloud.colors).export("ply")

@@ -16,7 +16,7 @@ from minimarket.core.dataset import RECORD, Item, ItemRecord, View
 from minimarket.core.errors import MinimarketError, Progress
 from minimarket.core.files import checksum, read_json
 from minimarket.core.formats import read_cloud
-from minimarket.core.pcd import encode_pcd, write_pcd
+from minimarket.core.pcd import encode_pcd, read_pcd, write_pcd
 from minimarket.core.pictures import read_color
 from minimarket.core.scene import Scene, read_scene, write_scene
 from minimarket.exchange.published import shots
@@ -95,10 +95,11 @@ def _convert(tree: Tree, offered: Offered, item: Item) -> list[str]:
         crcs[at] = tree.crc(file := offered.prefix + offered.files[at])
         try:
             with tree.opened(file) as path:
-                cloud = read_cloud(path).without_holes()
+                cloud = read_pcd(path, _read_table) if file.lower().endswith(".pcd") else read_cloud(path)
         except MinimarketError as error:
             faults.append(str(error))
             continue
+        cloud = cloud.without_holes()
         scale = scale or cloud.metres_per_unit()
         data = encode_pcd(Cloud(cloud.points * scale, cloud.colors))
         (item.folder / names[at]).write_bytes(data)
@@ -113,6 +114,12 @@ def _convert(tree: Tree, offered: Offered, item: Item) -> list[str]:
     item.record.views = [views[at] for at in sorted(views)]
     item.record.origin = _origin(offered.files, [crcs[at] for at in sorted(crcs)])
     return faults
+
+
+def _read_table(text: bytes | memoryview) -> np.ndarray | None:
+    from minimarket.exchange.numbers import read_table
+
+    return read_table(text)
 
 
 def _levels(lights: dict[int, list[float]]) -> dict[int, float]:

@@ -49,8 +49,8 @@ class Survey:
 def survey(tree: Tree) -> Survey:
     folders: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for file in sorted(tree.sizes):
-        *parts, name = file.split("/")
-        folders[tuple(parts)].append(name)
+        *parents, name = file.split("/")
+        folders[tuple(parents)].append(name)
     recorded = {parts for parts, names in folders.items() if RECORD in names}
     owned: dict[tuple[str, ...], list[str]] = defaultdict(list)
     scenes: list[tuple[tuple[str, ...], list[str]]] = []

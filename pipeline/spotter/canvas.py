@@ -61,13 +61,21 @@ class Canvas:
         self.color = cv2.blendLinear(paint.astype(np.float32), self.color, alpha, 1 - alpha)
         self.depth[shown], self.owner[shown], self.no_depth[shown] = depth[shown], 0, False
 
-    def patch(self, sprite: Sprite, distance: float, roll: float, stretch: float = 0.05) -> Patch:
-        """`sprite` as it looks from `distance`, turned by `roll` degrees and stretched, as by another angle."""
+    def patch(
+        self, sprite: Sprite, distance: float, roll: float, stretch: float = 0.05, ray: np.ndarray | None = None
+    ) -> Patch:
+        """`sprite` as it looks from `distance`, turned by `roll` degrees and stretched, as by another angle.
+
+        Given its `ray`, it is also drawn out as things are towards a picture's edge.
+        """
         rng, scale, stretch = self.rng, self.lens.fx / distance, 0 if self.faithful else stretch
         if scale < 0.7 * sprite.scale:
             sprite = sprite.shrunk(scale * 1.1)
         linear = cv2.getRotationMatrix2D((0, 0), roll, scale / sprite.scale)[:, :2]
         linear = linear @ (np.eye(2) + rng.normal(0, stretch, (2, 2)) * [[0.7, 0.6], [0.6, 0.7]])
+        if ray is not None:
+            length = np.linalg.norm(ray)
+            linear = length * (np.eye(2) + np.outer(ray[:2], ray[:2]) / (1 + length)) @ linear
         solid = cv2.findNonZero(sprite.rgba[..., 3] // 64)
         hull = cv2.convexHull(solid).reshape(-1, 2) if solid is not None else np.zeros((1, 2))
         corners = hull @ linear.T
@@ -98,7 +106,7 @@ class Canvas:
             distance = min(distance, float(np.partition(room, len(room) // 30)[len(room) // 30]))
             if self.faithful:  # Draw it again, as large as it would be there.
                 roll = float(np.degrees(np.arctan2(patch.from_sprite[0, 1], patch.from_sprite[0, 0])))
-                near = self.patch(patch.sprite, distance := max(distance, 0.3), roll)
+                near = self.patch(patch.sprite, distance := max(distance, 0.3), roll, ray=middle)
                 down, across = np.subtract(patch.alpha.shape, near.alpha.shape) / 2
                 self.stamp(near, left + across, top + down, distance, rest=True)
                 return

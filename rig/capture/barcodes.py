@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Hashable
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,7 +16,7 @@ from minimarket.core.scanned import expand_upc_e, is_in_store
 SIGHTINGS = 3
 """Pictures that must agree on another code. One in ten misreadings passes the check digit."""
 
-_FORMATS = (zxingcpp.BarcodeFormat.EAN13, zxingcpp.BarcodeFormat.EAN8, zxingcpp.BarcodeFormat.UPCE)
+_FORMATS: Any = (zxingcpp.BarcodeFormat.EAN13, zxingcpp.BarcodeFormat.EAN8, zxingcpp.BarcodeFormat.UPCE)
 _SMALL = 250_000
 _NO_PRODUCT = ("02", "04", "05", "98", "99")
 """Prefixes of American shops' own labels, and of coupons."""

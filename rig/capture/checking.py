@@ -101,7 +101,8 @@ def _replace(item: Item, stance: int = 1) -> str:
         if (item.folder / RECORD).is_file():
             return "Run `minimarket import` on their source again, with --on-conflict replace."
         return "Copy them again from their source, or delete them."
-    return f"Restore them from a copy, or run `{_again(item, stance)} --overwrite`."
+    others = ", which drops its other poses too" if stance == 1 and len(item.stances) > 1 else ""
+    return f"Restore them from a copy, or run `{_again(item, stance)} --overwrite`{others}."
 
 
 def _faults_of_files(item: Item, faults: list[tuple[str, str]]) -> Iterator[Finding]:

@@ -88,9 +88,12 @@ def _text(path: Path) -> str:
         raise MinimarketError(f"{path}: there is no such file. Give a CSV file of codes and names.")
     if path.stat().st_size > MAX_BYTES:
         raise MinimarketError(f"{path}: is larger than the limit of {MAX_BYTES:,} bytes. Split the list.")
-    text = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)
-    if (best := text.best()) is None or "\0" in str(best):
-        raise MinimarketError(f"{path}: is not a text file. In the spreadsheet, save it as CSV UTF-8.")
+    texts = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)
+    best = min(texts, key=lambda text: text.encoding == "cp1252", default=None)  # Nearly any bytes are valid in it.
+    if best is None or "\0" in str(best):
+        raise MinimarketError(
+            f"{path}: is a workbook, or has NULs or other bytes that are not text. Save it as CSV UTF-8."
+        )
     return str(best).strip("\ufeff\x1a")
 
 
@@ -151,7 +154,7 @@ def _cell(cells: list[str], column: int | None) -> str:
 def _is_remark(code: str, cells: list[str]) -> bool:
     """A comment, a total, or words alone where a code would be, such as an aisle's name."""
     filled = [cell for cell in cells if cell]
-    if filled[0].startswith("#") and not _NUMBER.fullmatch(code[:40]):
+    if filled[0].startswith(("#", "```")) and not _NUMBER.fullmatch(code[:40]):
         return True
     if re.search(r"[0-9]{5}", code):
         return False

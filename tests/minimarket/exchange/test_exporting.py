@@ -1,6 +1,5 @@
 import json
 
-import cv2
 import numpy as np
 import pytest
 import trimesh
@@ -9,6 +8,7 @@ from pycocotools import mask as runs
 from pycocotools.coco import COCO
 
 import minimarket
+from benchmarks.bop_poses import misfits
 from minimarket.core.cloud import Cloud
 from minimarket.core.dataset import open_dataset, open_item
 from minimarket.core.errors import MinimarketError
@@ -71,18 +71,13 @@ def test_bops_masks_counts_and_coco_file_agree(bop):
 
 
 def test_bops_models_at_their_poses_cover_their_masks(bop):
-    overlaps, described = [], json.loads((bop / "models/models_info.json").read_text())
+    described = json.loads((bop / "models/models_info.json").read_text())
     models = {int(number): trimesh.load(bop / f"models/obj_{int(number):06d}.ply") for number in described}
     for number, model in models.items():
         assert np.allclose(model.bounds.sum(axis=0), 0, atol=0.01)
         assert 50 < described[str(number)]["size_z"] < described[str(number)]["diameter"] < 500
-    for _, facts, whole, _ in instances(bop / "train/000000"):
-        placed = models[facts["obj_id"]].vertices @ np.reshape(facts["cam_R_m2c"], (3, 3)).T + facts["cam_t_m2c"]
-        seen = placed @ np.reshape(facts["cam_K"], (3, 3)).T
-        hull = cv2.convexHull((seen[:, :2] / seen[:, 2:]).astype(np.float32))
-        if whole.sum() > 500:
-            overlaps.append(iou(filled(hull + 0.5, *whole.shape), whole))
-    assert np.median(overlaps) > 0.8
+    overlaps, gaps = misfits(bop)
+    assert np.median(overlaps) > 0.8 and np.median(gaps) < 50
 
 
 def test_evaluate_reads_the_bop_export_as_it_is(bop, shop):

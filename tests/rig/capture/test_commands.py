@@ -7,6 +7,7 @@ from minimarket.core.dataset import open_dataset
 from minimarket.core.errors import MinimarketError
 from minimarket.rig.calibrated import write_calibration
 from minimarket.rig.capture.capturing import capture
+from minimarket.rig.config import read_rig
 from minimarket.rig.sim.world import World
 from tests.rig.capture.small import CODE, small_config, small_settings
 
@@ -26,6 +27,11 @@ def test_capture_then_check(cli, rig, tmp_path):
     assert "sound" in cli("check", "shop", cwd=tmp_path).stdout
     (item.folder / item.views[0].file).unlink()
     assert json.loads(cli("check", item.folder, "--json", fails=True).stdout)["findings"][0]["kind"] == "missing"
+
+
+def test_a_rig_file_may_have_capitals_in_its_drivers_and_pasted_spaces(rig):
+    rig.write_text(rig.read_text().replace("driver: sim", "driver:\xa0Sim"), encoding="utf-8")
+    assert read_rig(rig) == small_config()
 
 
 def test_without_a_rig_file_capture_never_falls_back_on_the_simulator(cli, tmp_path):
