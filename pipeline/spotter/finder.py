@@ -15,7 +15,6 @@ from minimarket.pipeline.result import Result, Vector, make_things
 from minimarket.pipeline.runs import Run
 from minimarket.pipeline.spotter.engine import BACKBONE, OUTLINER, cores, open_network
 from minimarket.pipeline.spotter.framing import Framed, framed
-from minimarket.pipeline.spotter.grouping import group
 from minimarket.pipeline.spotter.identity import Identity
 from minimarket.pipeline.spotter.inputs import grid_for, outliner_inputs
 from minimarket.pipeline.spotter.naming import name_things
@@ -74,10 +73,12 @@ class Spotter:
         seen = Framed(scene.data) if isinstance(scene.data, Frame) else framed(scene.data)
         if seen is None:
             return Result(scene, np.zeros(len(scene.cloud), np.int16), [])
-        outlines = self.outline(seen.frame)
+        outlines, things = name_things(
+            seen.frame, self.maps(seen.frame), self.identity, self._crop_backbone, self._pool
+        )
         numbers = np.zeros(outlines.max() + 1, np.int16)
         found: dict[int, tuple[str, float]] = {}
-        for named in name_things(seen.frame, outlines, self.identity, self._crop_backbone, self._pool):
+        for named in things:
             if named.key in self.names and item in (None, named.key):
                 numbers[named.parts] = len(found) + 1
                 found[len(found) + 1] = named.key, named.score
@@ -86,9 +87,9 @@ class Spotter:
         result = Result(scene, labels, make_things(scene.cloud, labels, found, self.names))
         return result if isinstance(scene.data, Frame) else replace(result, shown=(seen.frame, picture))
 
-    def outline(self, frame: Frame) -> np.ndarray:
-        """H×W: a number for each thing in the frame, known or not, and 0 for the rest."""
+    def maps(self, frame: Frame) -> np.ndarray:
+        """The outliner's output."""
         rows, columns = grid_for(frame)
         picture, relief = outliner_inputs(frame, rows, columns)
         tokens = self._backbone(picture[None])[:, 1:].reshape(1, rows, columns, -1)
-        return group(self._outliner(picture[None], relief[None], tokens)[0], frame.camera.width, frame.camera.height)
+        return self._outliner(picture[None], relief[None], tokens)[0]

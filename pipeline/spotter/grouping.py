@@ -9,6 +9,7 @@ from minimarket.pipeline.spotter.imaging import nearest
 _THING, _SEED, _TIGHTNESS, _VOTE = 0, 2, 3, 4
 """The outliner's channels, repeated here because finding does not import torch."""
 _FEWEST_PIXELS = 14
+_TWO_CAMPS = 0.6
 _REACH = 1.6
 """How far a pixel's vote may lie from a thing's, where 1 is even odds, if no other thing claims it."""
 
@@ -53,6 +54,36 @@ def group(maps: np.ndarray, width: int, height: int) -> np.ndarray:
     # Where two things meet, both margins are nil; those pixels go to the coarse owner.
     seams = (labels == 0) & (nearest(((owner >= 0) & (maps[_THING] > 2)).view(np.uint8), width, height) > 0)
     return np.where(seams, cv2.dilate(labels, np.ones((3, 3), np.uint8)), labels)
+
+
+def sureness(maps: np.ndarray, mask: np.ndarray) -> float:
+    """From 0 to 1: how sure the outliner is that what a frame's mask covers is a thing at all."""
+    logits = maps[_THING][nearest(mask.view(np.uint8), maps.shape[2], maps.shape[1]) > 0]
+    return float(1 / (1 + np.exp(-np.median(logits)))) if len(logits) else 0.5
+
+
+def other_half(maps: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
+    """If the votes within a frame's mask fall into two camps, the part of the mask that is in one of them."""
+    inside = nearest(mask.view(np.uint8), maps.shape[2], maps.shape[1]) > 0
+    votes = maps[_VOTE:, inside].T
+    if len(votes) < 6 * _FEWEST_PIXELS:
+        return None
+    scales = np.ones(votes.shape[1], np.float32)
+    scales[:2] = np.exp(np.clip(maps[_TIGHTNESS, inside].mean() + 1, -1, 3.5))
+    axis = np.linalg.eigh(np.cov((votes * scales).T))[1][:, -1] * scales
+    along = votes @ axis
+    border = along.mean()
+    for _ in range(4):
+        beyond = along > border
+        if not 0.15 < beyond.mean() < 0.85:
+            return None
+        low, high = along[~beyond].mean(), along[beyond].mean()
+        border = (low + high) / 2
+    if high - low < _TWO_CAMPS:
+        return None
+    side = np.tensordot(axis.astype(np.float32), maps[_VOTE:], 1)
+    half = mask & (cv2.resize(side, mask.shape[::-1]) > border)
+    return half if 0 < np.count_nonzero(half) < np.count_nonzero(mask) else None
 
 
 def _body(mask: np.ndarray) -> np.ndarray | None:
