@@ -9,20 +9,23 @@ ROOT = Path(__file__).parent.parent
 SETUP = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
 
 
-def test_every_folder_of_source_is_a_listed_package():
-    found = {
-        ".".join([package, *file.parent.relative_to(ROOT / folder).parts])
+def packages():
+    return {
+        ".".join([package, *file.parent.relative_to(ROOT / folder).parts]): file.parent
         for package, folder in SETUP["package-dir"].items()
         for file in (ROOT / folder).rglob("*.py")
     }
-    assert found == set(SETUP["packages"])
+
+
+def test_every_folder_of_source_is_a_listed_package():
+    assert set(packages()) == set(SETUP["packages"])
 
 
 def test_every_other_file_beside_the_source_is_shipped():
     shipped = set()
-    for folder in SETUP["package-dir"].values():
-        for package in (ROOT / folder).rglob("__init__.py"):
-            shipped |= {file for pattern in SETUP["package-data"]["*"] for file in package.parent.glob(pattern)}
+    for package, folder in packages().items():
+        patterns = SETUP["package-data"]["*"] + SETUP["package-data"].get(package, [])
+        shipped |= {file for pattern in patterns for file in folder.glob(pattern)}
     files = {file for folder in SETUP["package-dir"].values() for file in (ROOT / folder).rglob("*") if file.is_file()}
     assert {file for file in files - shipped if file.suffix != ".py" and "__pycache__" not in file.parts} == set()
 

@@ -25,7 +25,7 @@ def camera_frames(serial: str | None = None, bus: CameraBus | None = None) -> Ge
     if serial is None and len(devices) == 1:
         (serial,) = devices
     if serial not in devices:
-        remedy = f"Choose {' or '.join(f'camera:{one}' for one in devices)}." if devices else "Check its cable."
+        remedy = f"Choose {' or '.join(f'camera:{one}' for one in sorted(devices))}." if devices else "Check its cable."
         fault = "several cameras are" if devices and not serial else f"no camera {serial or ''}".strip() + " is"
         raise DeviceFault(f"{fault} plugged in. {remedy}")
     pipeline, config = rs.pipeline(bus.context), rs.config()

@@ -18,7 +18,7 @@ def chunks(dataset, tmp_path_factory):
     return out
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(scope="session", autouse=True)
 def one_thread():
     """Tiny networks gain nothing from threads, and crawl with them on a busy machine."""
     before = torch.get_num_threads()

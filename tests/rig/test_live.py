@@ -1,4 +1,5 @@
 import itertools
+import time
 
 import numpy as np
 import pyrealsense2 as rs
@@ -52,16 +53,18 @@ def record(path, count):
         pipeline.set_device(bus.devices()["001"])
         config.enable_record_to_file(str(path))
         pipeline.start(config)
-        for _ in range(count):
+        for _ in range(3 * count):  # The first frames have no partner, and stopping loses the last.
             pipeline.wait_for_frames()
+        time.sleep(0.3)
         pipeline.stop()
 
 
-def test_a_recording_plays_once(tmp_path):
+def test_a_recording_plays_once_and_waits_for_a_slow_reader(tmp_path):
     record(tmp_path / "bin.db3", 6)
     frames = list(itertools.islice(recorded_frames(tmp_path / "bin.db3"), 500))
     assert 5 <= len(frames) < 500
     assert_aligned(frames[-1])
+    assert sum(1 for _ in recorded_frames(tmp_path / "bin.db3") if not time.sleep(0.08)) >= len(frames) - 1
 
 
 def test_another_kind_of_file_is_not_a_recording(tmp_path):
