@@ -73,6 +73,12 @@ def moved(points: np.ndarray, pose: np.ndarray) -> np.ndarray:
     return turned
 
 
+def unseen_from_beside(depth: np.ndarray, focal_baseline: float) -> np.ndarray:
+    """Pixels that something nearer hides from the right-hand lens of the stereo pair."""
+    there = np.arange(depth.shape[1], dtype=np.float32) - focal_baseline / depth
+    return there > np.minimum.accumulate(there[:, ::-1], axis=1)[:, ::-1] + 0.5
+
+
 def look_at(eye: np.ndarray, target: np.ndarray, up: tuple[float, float, float] = (0, 0, 1)) -> np.ndarray:
     """The 4×4 pose, from the camera's frame to the world's, of a camera at `eye` that faces `target`."""
     forward = np.asarray(target, np.float64) - eye

@@ -9,7 +9,7 @@ import numpy as np
 from minimarket.core.camera import Pinhole, moved
 from minimarket.core.cloud import Cloud
 from minimarket.core.frame import Frame
-from minimarket.pipeline.spotter.imaging import disc, filled
+from minimarket.pipeline.spotter.imaging import filled
 from minimarket.pipeline.spotter.viewpoint import MIN_POINTS, Viewpoint, find_viewpoint
 
 _MAX_PIXELS = 500_000
@@ -66,8 +66,8 @@ def seen_through(points: np.ndarray, colors: np.ndarray | None, lens: Pinhole) -
 def colored_holes(color: np.ndarray, known: np.ndarray) -> np.ndarray:
     """A cloud has no colour where it has no depth. Small holes take their surroundings' colour, large ones grey."""
     color = filled(color, known).copy()
-    radius = max(2, len(color) // 50)
-    color[cv2.morphologyEx(known.view(np.uint8), cv2.MORPH_CLOSE, np.ones_like(disc(radius))) == 0] = 110
+    side = 2 * max(2, len(color) // 50) + 1
+    color[cv2.morphologyEx(known.view(np.uint8), cv2.MORPH_CLOSE, np.ones((side, side), np.uint8)) == 0] = 110
     return color
 
 

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from minimarket.core.camera import unseen_from_beside
 from minimarket.core.frame import Frame
 from minimarket.pipeline.spotter.canvas import Canvas
 from minimarket.pipeline.spotter.framing import colored_holes
@@ -66,8 +67,7 @@ def _depth(canvas: Canvas, distance: float) -> np.ndarray:
     holes = canvas.no_depth | (depth > rng.uniform(2.5, 8))
     if rng.random() < 0.75:  # The second lens cannot see beside a near thing.
         side = np.s_[:, :: 1 if rng.random() < 0.7 else -1]
-        shifted = np.arange(width, dtype=np.float32) - canvas.lens.fx * rng.uniform(0.015, 0.075) / depth[side]
-        holes[side] |= shifted > np.minimum.accumulate(shifted[:, ::-1], axis=1)[:, ::-1] + 0.5
+        holes[side] |= unseen_from_beside(depth[side], canvas.lens.fx * rng.uniform(0.015, 0.075))
     steps = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, disc(max(1, round(rng.uniform(0, 4) * grain))))
     patchy = blotches(rng, width, height, 10 * grain)
     holes |= (steps > 0.025 * depth) & (patchy > rng.uniform(-1, 2.5))

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import cv2
 import numpy as np
 
-from minimarket.core.camera import Pinhole, moved
+from minimarket.core.camera import Pinhole, moved, unseen_from_beside
 from minimarket.core.code import as_code
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
@@ -96,7 +96,7 @@ def _photograph(
 
     model = sensor.D415 if random.random() < 0.6 else sensor.D435
     depth = np.minimum(hits.depth, 20)
-    canvas.echo[_unseen_from_beside(depth, lens.fx * model.baseline)] = 0
+    canvas.echo[unseen_from_beside(depth, lens.fx * model.baseline)] = 0
     shade = 1 - np.float32(1.3 * key) * _shadows(raycaster, rays, depth, pose, np.array(lighting.towards))
     cast_of_light = random.uniform(0.95, 1.05, 3).astype(np.float32)
     canvas.color[:] = (canvas.color * shade[..., None] * cast_of_light).clip(0, 255)
@@ -106,12 +106,6 @@ def _photograph(
     )
     steps = sensor.measure(canvas, model.noise, sensor.D435.nearest, draw)
     return Frame(color, steps * np.float32(sensor.DEPTH_SCALE), lens), np.minimum(hits.thing, len(placed))
-
-
-def _unseen_from_beside(depth: np.ndarray, focal_baseline: float) -> np.ndarray:
-    """Pixels that something nearer hides from the right-hand lens of the stereo pair."""
-    there = np.arange(depth.shape[1], dtype=np.float32) - focal_baseline / depth
-    return there > np.minimum.accumulate(there[:, ::-1], axis=1)[:, ::-1] + 0.5
 
 
 def _shadows(raycaster: Any, rays: np.ndarray, depth: np.ndarray, pose: np.ndarray, towards: np.ndarray) -> np.ndarray:
