@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from minimarket.demo.page import Html
+from minimarket.pipeline.page import Html
 from minimarket.pipeline.runs import Run
 
 

@@ -5,11 +5,11 @@ import numpy as np
 from minimarket.core.cloud import Cloud
 from minimarket.core.errors import Progress
 from minimarket.core.settings import read_yaml
-from minimarket.demo.baseline import ColorClassifier
 from minimarket.demo.lesson import Course, Lesson
-from minimarket.demo.page import Html, figure, row, section, table
 from minimarket.pipeline.chunk import chunk
 from minimarket.pipeline.drawing import as_picture
+from minimarket.pipeline.page import Html, figure, row, section, table
+from minimarket.pipeline.points.colors import ColorClassifier
 from minimarket.pipeline.points.finder import PointFinder
 from minimarket.pipeline.points.network import point_scores, target_chances
 from minimarket.pipeline.points.recipe import RECIPES, read_recipe

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from minimarket.core.dataset import Item
-from minimarket.demo.page import Html, figure, row, section, table, tag
 from minimarket.pipeline.drawing import annotate, as_picture
 from minimarket.pipeline.evaluate import Evaluation, summarise
+from minimarket.pipeline.page import Html, figure, row, section, table, tag
 from minimarket.pipeline.result import Result
 from minimarket.pipeline.runs import Run
 from minimarket.rig.config import RigConfig

@@ -5,8 +5,8 @@ import numpy as np
 from minimarket.core.dataset import finished_items
 from minimarket.core.errors import Progress
 from minimarket.demo.lesson import Course, Lesson
-from minimarket.demo.page import Html, figure, row, section, table
 from minimarket.pipeline.drawing import annotate
+from minimarket.pipeline.page import Html, figure, row, section, table
 from minimarket.pipeline.runs import Run
 from minimarket.pipeline.spotter.scenes import make_props, scene
 from minimarket.pipeline.spotter.sprites import item_sprites

@@ -11,9 +11,9 @@ from minimarket.core.files import FORMAT, PathLike, read_json, write_bytes, writ
 from minimarket.core.scene import read_scene, write_scene
 from minimarket.demo import sections
 from minimarket.demo.lesson import Course, Lesson
-from minimarket.demo.page import page
 from minimarket.pipeline.evaluate import Evaluation, score_result, summarise
 from minimarket.pipeline.finder import load_run
+from minimarket.pipeline.page import page
 from minimarket.pipeline.result import write_result
 from minimarket.rig.capture.capturing import capture
 from minimarket.rig.config import SIM, read_rig

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import minimarket
-from minimarket.demo.baseline import ColorClassifier
-from minimarket.demo.page import page, section, table
+from minimarket.pipeline.page import page, section, table
+from minimarket.pipeline.points.colors import ColorClassifier
 from minimarket.pipeline.points.samples import Sample
 
 

@@ -50,7 +50,7 @@ def page(title: str, summary: str, headlines: dict[str, str], sections: Iterable
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("title", title),
-        tag("style", Html((files("minimarket.demo") / "report.css").read_text(encoding="utf-8"))),
+        tag("style", Html((files("minimarket.pipeline") / "page.css").read_text(encoding="utf-8"))),
     )
     cards = (tag("div", tag("strong", value), name) for name, value in headlines.items())
     header = tag("header", tag("h1", title), tag("p", summary), tag("div", *cards, class_="headlines"))
