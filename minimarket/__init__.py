@@ -3,8 +3,13 @@
 The public names load on first use, so that capturing never imports torch and training never imports Open3D.
 """
 
+import os
 from importlib import import_module
 from typing import Any
+
+# By default torch's idle threads spin for so long that training crawls once anything else uses a core.
+# OpenMP reads this as it loads, so it helps only where minimarket is imported before torch.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 _HOMES = {
     "Cloud": "core.cloud",

@@ -1,6 +1,5 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
-import os
 import sys
 
 import typer
@@ -21,8 +20,6 @@ for group in (demonstration, bench, capturing, operating, datasets, learning, ex
 
 
 def main() -> None:
-    # By default torch's idle threads spin for so long that training crawls once anything else uses a core.
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     try:
         app()
     except Exception as error:

@@ -1,16 +1,16 @@
 """`info`, `chunk` and `compose`."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from minimarket.commands.terminal import Json, Overwrite, Seed, example, print_json, progress_bars
+from minimarket.core.machine import cores
 
 app = typer.Typer()
 
-CORES = min(os.cpu_count() or 1, 16)
+CORES = min(cores(), 16)
 Workers = Annotated[int, typer.Option(min=1, max=256, help="Processes. The output is the same.")]
 
 

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from minimarket.core.dataset import Item
 from minimarket.core.errors import Progress
 from minimarket.core.frame import Frame
+from minimarket.core.machine import cores
 from minimarket.pipeline.groups import held_out
 from minimarket.pipeline.parallel import in_order
 from minimarket.pipeline.sources import EMPTY, Views
 from minimarket.pipeline.spotter.canvas import Canvas, Patch
-from minimarket.pipeline.spotter.engine import cores
 from minimarket.pipeline.spotter.scenes import make_props, staged
 from minimarket.pipeline.spotter.sprites import item_sprites
 

@@ -1,7 +1,6 @@
 """`capture`: one item's views, from a real or a simulated rig."""
 
 import errno
-import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from minimarket.core.code import parse_code
 from minimarket.core.dataset import MAX_STANCES, Item, ItemRecord
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike
+from minimarket.core.machine import cores
 from minimarket.core.settings import validate
 from minimarket.rig.assembly import Rig, assemble
 from minimarket.rig.calibrated import Calibration, read_calibration
@@ -138,7 +138,7 @@ def record_item(
             record.name = record.name or fallback_name
             with ExitStack() as stack:
                 # Entered before the rig, so that on the way out the motor stops before anything is waited for.
-                pool = stack.enter_context(ThreadPoolExecutor(min(os.cpu_count() or 2, len(rig.cameras))))
+                pool = stack.enter_context(ThreadPoolExecutor(min(cores(), len(rig.cameras))))
                 filer = stack.enter_context(ThreadPoolExecutor(1))
                 stack.enter_context(rig)
                 _refuse_other_modes(rig, calibration)
