@@ -9,6 +9,7 @@ from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
 from minimarket.core.pcd import read_pcd
 
+MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".ply", ".stl", ".off")
 CLOUD_SUFFIXES = (".pcd", ".ply")
 
 

@@ -5,17 +5,28 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-import filelock
-
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import checksum
 from minimarket.rig.config import RigConfig
-from minimarket.rig.devices import Attendant, Camera, Clock, Device, DeviceFault, Light, RealClock, Snapshot, Turntable
+from minimarket.rig.devices import (
+    Attendant,
+    Camera,
+    Clock,
+    Device,
+    DeviceFault,
+    FrameMissed,
+    Light,
+    RealClock,
+    Snapshot,
+    Turntable,
+    arrived,
+)
+from minimarket.rig.locks import exclusive
 
 
 @dataclass
@@ -81,6 +92,24 @@ class Rig:
             self.attendant.watching(level, watching)
         return watching
 
+    def look(self, level: float | None = None) -> dict[str, Snapshot]:
+        """A snapshot from each camera, by default at the brightest level. Each dropped frame doubles the wait."""
+        level = self.config.plan.levels[-1] if level is None else level
+
+        def attempt(patience: float) -> dict[str, Snapshot]:
+            return {name: arrived(future) for name, future in self.watch(level, patience).items()}
+
+        for patience in (1, 2, 4, 8):
+            with suppress(FrameMissed):
+                return attempt(patience)
+        return attempt(16)
+
+    def look_from(self, degrees: float) -> dict[str, Snapshot]:
+        """Turn the table, let the item settle, and look."""
+        self.table.turn_to(degrees)
+        self.clock.sleep(self.config.table.settle)
+        return self.look()
+
     def _locks(self) -> list[Path]:
         """One for each piece of hardware, since two rig files can name the same one."""
         if self.config.simulated:
@@ -105,20 +134,6 @@ def assemble(config: RigConfig, source: str = "the rig") -> Rig:
         return Rig(config, RealClock(), cameras, *build_table_and_light(config), source=source)
     except MinimarketError as error:
         raise MinimarketError(f"{source}: {error}") from None
-
-
-@contextmanager
-def exclusive(path: Path, busy: str) -> Iterator[None]:
-    """Hold a lock that the system frees when the process ends, however it ends."""
-    lock = filelock.FileLock(path, timeout=0, mode=0o666, thread_local=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise MinimarketError(f"{busy}. Wait for it to end, or stop it.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def fault_of_opening(device: Device) -> str | None:

@@ -17,6 +17,7 @@ import numpy as np
 from minimarket.core.dataset import as_matrix
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import FORMAT, check_format, write_bytes
+from minimarket.rig.config import RigConfig
 from minimarket.rig.devices import Snapshot
 
 
@@ -55,6 +56,11 @@ class Calibration:
     volume: Volume
     made: str = ""
     """When, in ISO 8601."""
+
+    def uncovered(self, config: RigConfig) -> list[str]:
+        """The rig's cameras that are new since, by name or by serial."""
+        known = {name: camera.serial for name, camera in self.cameras.items()}
+        return [camera.name for camera in config.cameras if known.get(camera.name) != camera.serial]
 
     def summary(self) -> dict[str, Any]:
         """All but the pictures, as JSON values."""

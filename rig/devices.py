@@ -20,6 +20,10 @@ class FrameMissed(DeviceFault):
     """The camera works, but made no frame inside the window. A longer window may help."""
 
 
+class CameraLost(DeviceFault):
+    """A camera failed, but the table still knows its angle."""
+
+
 class AngleLost(DeviceFault):
     """The controller was reset, raised an alarm or fell silent, so nobody knows where the table stands."""
 
@@ -33,6 +37,10 @@ class Optics:
     depth_scale: float
     """Metres in one unit of depth."""
 
+    def color_pose(self, depth_pose: np.ndarray) -> np.ndarray:
+        """Where the colour lens stands, given where the depth lens does."""
+        return depth_pose @ np.linalg.inv(self.color_from_depth)
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -43,6 +51,16 @@ class Snapshot:
     color: np.ndarray
     """H×W×3 uint8, red first."""
     optics: Optics
+
+
+def arrived(watching: Future[Snapshot]) -> Snapshot:
+    """The snapshot of a `Camera.watch`, once it is there."""
+    try:
+        return watching.result()
+    except FrameMissed:
+        raise
+    except DeviceFault as fault:
+        raise CameraLost(str(fault)) from None
 
 
 class Clock(Protocol):

@@ -14,6 +14,12 @@ def spin(degrees: float) -> np.ndarray:
     return np.array([[cos, -sin, 0, 0], [sin, cos, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
 
 
+def rim(radius: float, every: int) -> np.ndarray:
+    """N×3 points round the platter's edge, `every` degrees apart."""
+    angles = np.radians(np.arange(0, 360, every))
+    return radius * np.column_stack([np.cos(angles), np.sin(angles), np.zeros_like(angles)])
+
+
 def bounds(points: np.ndarray, lens: Pinhole) -> Box:
     """The rows and columns, perhaps none, in which points in the camera's frame can show."""
     if points[:, 2].min() < 0.01:

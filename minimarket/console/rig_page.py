@@ -14,7 +14,6 @@ from minimarket.core.files import PathLike
 from minimarket.rig.assembly import assemble
 from minimarket.rig.bench.calibrate import calibrate
 from minimarket.rig.bench.doctor import doctor
-from minimarket.rig.bench.looking import look
 from minimarket.rig.calibrated import read_calibration
 from minimarket.rig.config import read_rig, rig_path
 
@@ -103,5 +102,5 @@ def _look(rig: PathLike, job: Job, seed: int) -> None:
     with devices.attended_by(job):
         end = time.monotonic() + LOOK_SECONDS
         while time.monotonic() < end:
-            look(devices, config.plan.levels[-1])
+            devices.look(config.plan.levels[-1])
             job.rest(0.3)

@@ -20,8 +20,7 @@ from minimarket.exchange.survey import Offered, Survey, survey
 from minimarket.exchange.trees import Tree
 from minimarket.following import RECORDINGS
 from minimarket.pipeline.parallel import in_processes
-from minimarket.rig.assembly import exclusive
-from minimarket.rig.capture.draft import item_lock
+from minimarket.rig.locks import exclusive, item_lock
 
 
 class Arrival(msgspec.Struct):

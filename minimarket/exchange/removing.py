@@ -8,7 +8,7 @@ from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike, visible
 from minimarket.core.listing import Listed, list_items
-from minimarket.rig.capture.draft import item_lock
+from minimarket.rig.locks import item_lock
 
 REMOVED = ".removed"
 _WHEN = "%Y%m%d-%H%M%S-%f"

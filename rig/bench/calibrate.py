@@ -17,7 +17,6 @@ from minimarket.core.camera import moved
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, write_bytes
 from minimarket.rig.assembly import Rig, assemble
-from minimarket.rig.bench.looking import look, turn_and_look
 from minimarket.rig.calibrated import (
     CalibratedCamera,
     Calibration,
@@ -187,7 +186,7 @@ def _sight(
         studies: dict[tuple[str, int], Future[tuple[Sighting, float] | None]] = {}
         for stop, degrees in enumerate(asked):
             progress("Turning the board", stop, len(asked))
-            studies |= {(name, stop): pool.submit(study, shot) for name, shot in turn_and_look(rig, degrees).items()}
+            studies |= {(name, stop): pool.submit(study, shot) for name, shot in rig.look_from(degrees).items()}
         for (name, stop), future in studies.items():
             if found := future.result():
                 sightings[name][stop] = found[0]
@@ -199,7 +198,7 @@ def _sight(
 def _record_empty(rig: Rig, board: Board, progress: Progress) -> dict[str, EmptyTable]:
     shots = []
     for done in range(_EMPTY_SNAPSHOTS):
-        shots.append(look(rig, rig.config.plan.levels[-1]))
+        shots.append(rig.look())
         progress("Recording the empty table", done + 1, _EMPTY_SNAPSHOTS)
     if any(find_board(shot.color, shot.optics.color, board) for shot in shots[0].values()):
         raise PoorCalibration("the board is still in view. Put it away when asked, and try again.")
@@ -212,7 +211,7 @@ def _fit(rig: Rig, poses: dict[str, np.ndarray], width: float) -> Fit:
         optics = rig.cameras[name].optics
         heights[name] = min(
             space.tallest(width, headroom, pose, optics.depth, space.nearest_depth(optics.depth)),
-            space.tallest(width, headroom, pose @ np.linalg.inv(optics.color_from_depth), optics.color),
+            space.tallest(width, headroom, optics.color_pose(pose), optics.color),
         )
     name = min(heights, key=heights.__getitem__)
     return Fit(width, heights[name], name if heights[name] < headroom - 0.005 else None)

@@ -11,12 +11,12 @@ from minimarket.core.files import PathLike
 from minimarket.core.pictures import write_picture
 from minimarket.rig.assembly import Rig, assemble, fault_of_opening
 from minimarket.rig.bench.bandwidth import CONTROLLER_MEGABITS, megabits, overloaded
-from minimarket.rig.bench.looking import look, turn_and_look
 from minimarket.rig.bench.symptoms import Finding, judge_camera, judge_light, judge_table
 from minimarket.rig.calibrated import read_calibration
 from minimarket.rig.config import RigConfig, read_rig, rig_path
 from minimarket.rig.devices import Attendant, DeviceFault, FrameMissed, Snapshot
-from minimarket.rig.drivers import camera_bus
+from minimarket.rig.drivers import NO_CAMERA, camera_bus
+from minimarket.rig.drivers.by_hand import FixedLight
 
 _TRIES = 10
 _BYTES_A_VIEW = 400_000
@@ -34,9 +34,7 @@ def doctor(
     """Turns the table and switches the light. `pictures` is a folder for what each camera sees."""
     path = rig_path(rig)
     if not path.exists() and not camera_bus().plugged():
-        from minimarket.rig.bench.init import NO_CAMERA
-
-        raise MinimarketError(f"{path}: there is no such rig file, and nothing to write one for. {NO_CAMERA}")
+        raise MinimarketError(f"{path}: there is no such rig file. {NO_CAMERA}")
     config = read_rig(rig)
     if config.simulated:
         from minimarket.rig.bench.rehearsal import rig_with_item
@@ -70,8 +68,6 @@ class _ForgivingRig(Rig):
         self.faults: dict[str, str] = {}
 
     def open(self) -> None:
-        from minimarket.rig.drivers.by_hand import FixedLight
-
         with ThreadPoolExecutor(len(self.cameras)) as pool:
             cameras = dict(zip(self.cameras, pool.map(fault_of_opening, self.cameras.values()), strict=True))
         for name, fault in cameras.items():
@@ -132,7 +128,7 @@ def _trials(rig: _ForgivingRig, pictures: PathLike | None, progress: Progress) -
     for done in range(_TRIES):
         progress("Testing the rig", done, _TRIES + 2)
         missed.update(name for name, shot in rig.watch(top).items() if isinstance(shot.exception(), FrameMissed))
-    before = look(rig, top)
+    before = rig.look()
     for name, snapshot in before.items():
         yield judge_camera(name, snapshot, missed[name], _TRIES, f"{_sizes(snapshot)}, ")
         if not getattr(rig.cameras[name], "stamps_its_frames", True):
@@ -141,10 +137,10 @@ def _trials(rig: _ForgivingRig, pictures: PathLike | None, progress: Progress) -
         if pictures:
             write_picture(Path(pictures, f"{name}.jpg"), snapshot.color)
     if config.light.driver != "fixed" and "light" not in rig.faults:
-        yield from judge_light({level: look(rig, level) for level in (0, *config.plan.levels)})
+        yield from judge_light({level: rig.look(level) for level in (0, *config.plan.levels)})
     progress("Testing the rig", _TRIES + 1, _TRIES + 2)
     if config.table.driver != "hand" and "table" not in rig.faults:
-        yield judge_table(before, look(rig, top), turn_and_look(rig, 40))
+        yield judge_table(before, rig.look(), rig.look_from(40))
         rig.table.turn_to(0)
     progress("Testing the rig", 1, 1)
 
@@ -161,8 +157,7 @@ def _calibration(config: RigConfig, source: Path) -> Finding:
         calibration = read_calibration(path)
     except MinimarketError as error:
         return Finding("calibration", "fault", str(error))
-    serials = {name: camera.serial for name, camera in calibration.cameras.items()}
-    if new := [camera.name for camera in config.cameras if serials.get(camera.name) != camera.serial]:
+    if new := calibration.uncovered(config):
         return Finding("calibration", "fault", f"does not cover {', '.join(new)}. Run `minimarket calibrate`.")
     return Finding("calibration", "ok", f"made {calibration.made}")
 

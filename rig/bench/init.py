@@ -8,13 +8,8 @@ from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike, refuse_overwrite, write_bytes
 from minimarket.rig.bench.bandwidth import overloaded
 from minimarket.rig.config import CameraConfig, TableConfig
-from minimarket.rig.drivers import camera_bus
+from minimarket.rig.drivers import NO_CAMERA, camera_bus
 from minimarket.rig.drivers.usb import CameraBus, Plugged, arduino_ports
-
-NO_CAMERA = (
-    "No RealSense camera is plugged in. Check the cables, and that librealsense's udev rules are installed. "
-    "To try minimarket without hardware, pass --rig sim to `doctor`, `calibrate` or `capture`."
-)
 
 _FILE = """\
 # A minimarket rig. Lengths are metres, angles degrees and times seconds.

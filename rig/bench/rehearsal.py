@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from minimarket.calibration.board import board_picture
+from minimarket.calibration.solve import motion
 from minimarket.rig.assembly import Rig
 from minimarket.rig.config import RigConfig
 from minimarket.rig.sim import things
@@ -39,8 +40,7 @@ class Rehearsal:
         ink = np.where(board_picture(4) > 127, 225, 30).astype(np.uint8)
         height, width = np.array(ink.shape) / 4000 * self._print_scale
         self.world.item = things.board(np.dstack([ink] * 3), width, height, 0.004)
-        self.world.item_pose = np.eye(4)
-        self.world.item_pose[:3] = np.column_stack([Rotation.from_rotvec([0, 0, 0.2]).as_matrix(), [0.008, -0.005, 0]])
+        self.world.item_pose = motion((0, 0, 0.2), (0.008, -0.005, 0))
 
     def clear_table(self) -> None:
         self.world.item, self.world.item_pose = None, np.eye(4)

@@ -157,8 +157,7 @@ def record_item(
 
 
 def _refuse_other_cameras(rig: Rig, calibration: Calibration) -> None:
-    known = {name: camera.serial for name, camera in calibration.cameras.items()}
-    if new := [f'"{camera.name}"' for camera in rig.config.cameras if known.get(camera.name) != camera.serial]:
+    if new := [f'"{name}"' for name in calibration.uncovered(rig.config)]:
         raise MinimarketError(
             f"{rig.source}: camera {' and '.join(new)} is new since calibration. Run `minimarket calibrate`."
         )

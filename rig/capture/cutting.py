@@ -10,7 +10,7 @@ from minimarket.core.camera import Pinhole, moved
 from minimarket.core.cloud import Cloud
 from minimarket.rig.calibrated import CalibratedCamera, Volume
 from minimarket.rig.devices import Optics, Snapshot
-from minimarket.rig.geometry import Box, bounds
+from minimarket.rig.geometry import Box, bounds, rim
 
 _FLOOR = 0.0015
 """How far a turning platter may rise, over and above the depth's noise."""
@@ -37,7 +37,7 @@ class Cutter:
     def __init__(self, camera: CalibratedCamera, volume: Volume, optics: Optics) -> None:
         self.camera, self.optics = camera, optics
         self.depth_box = _volume_box(volume, optics.depth, camera.pose)
-        self.color_box = _volume_box(volume, optics.color, camera.pose @ np.linalg.inv(optics.color_from_depth))
+        self.color_box = _volume_box(volume, optics.color, optics.color_pose(camera.pose))
         self.spacing = optics.color.fx / optics.depth.fx
         """Colour pixels from one depth pixel to the next."""
         self._rays = np.ascontiguousarray(optics.depth.rays()[self.depth_box])
@@ -61,8 +61,7 @@ class Cutter:
 
 
 def _volume_box(volume: Volume, lens: Pinhole, pose: np.ndarray) -> Box:
-    angles = np.radians(np.arange(0, 360, 5))
-    ring = volume.radius * np.column_stack([np.cos(angles), np.sin(angles), np.zeros_like(angles)])
+    ring = rim(volume.radius, 5)
     corners = moved(np.concatenate([ring, ring + np.array([0, 0, volume.height])]), np.linalg.inv(pose))
     if any(lens.distortion) and np.abs(corners[:, :2] / corners[:, 2:]).max() > 1:  # The polynomial folds back.
         return slice(0, lens.height), slice(0, lens.width)

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,10 @@ from minimarket.core.code import as_code
 from minimarket.core.dataset import RECORD, Item, ItemRecord, Picture, View, as_matrix, is_item, open_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PARTIAL, checksum, read_json, visible, write_bytes
-from minimarket.rig.assembly import exclusive
 from minimarket.rig.capture.checking import damage
 from minimarket.rig.capture.stances import join_stance, next_stance, refuse_another_stance, stance_folder
 from minimarket.rig.capture.takes import Take
+from minimarket.rig.locks import item_lock
 
 PICTURES = "pictures"
 
@@ -132,10 +132,6 @@ def open_draft(dataset: Path, record: ItemRecord, overwrite: bool, stance: int =
                 f"or put it down another way and pass --pose {next_stance(owner)}."
             )
         yield Draft(_beside(home, "new") if finished else home, home, record, overwrite)
-
-
-def item_lock(dataset: Path, key: str) -> AbstractContextManager[None]:
-    return exclusive(dataset / f".{key}.lock", f"{dataset}: another capture is recording {key}")
 
 
 def _setup(record: ItemRecord) -> tuple[Any, ...]:

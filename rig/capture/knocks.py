@@ -8,6 +8,7 @@ from minimarket.rig.calibrated import Volume
 from minimarket.rig.capture.cutting import Cutter
 from minimarket.rig.capture.outline import brightness
 from minimarket.rig.devices import Snapshot
+from minimarket.rig.geometry import rim
 
 KNOCK = 0.0025
 """The shift at the table, in metres, from which a camera counts as knocked."""
@@ -35,12 +36,11 @@ def _slide(cutter: Cutter, volume: Volume, snapshot: Snapshot) -> float:
     )
     now = cv2.convertScaleAbs(now, alpha=1 / max(brightness(snapshot.color, empty), 0.05))
 
-    pose = cutter.camera.pose @ np.linalg.inv(snapshot.optics.color_from_depth)
-    angles = np.radians(np.arange(0, 360, 10))
-    rim = moved(volume.radius * np.column_stack([np.cos(angles), np.sin(angles), 0 * angles]), np.linalg.inv(pose))
+    pose = snapshot.optics.color_pose(cutter.camera.pose)
+    edge = moved(rim(volume.radius, 10), np.linalg.inv(pose))
     still = np.full(then.shape, 255, np.uint8)
-    if rim[:, 2].min() > 0.01:  # Scuffs on the platter turn with it.
-        cv2.fillConvexPoly(still, small.project(rim).astype(np.int32), [0])
+    if edge[:, 2].min() > 0.01:  # Scuffs on the platter turn with it.
+        cv2.fillConvexPoly(still, small.project(edge).astype(np.int32), [0])
     marks = cv2.goodFeaturesToTrack(then, 100, 0.03, 8, mask=still)
     if marks is None:
         return 0.0

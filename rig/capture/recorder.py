@@ -17,9 +17,9 @@ from minimarket.rig.capture.draft import Draft
 from minimarket.rig.capture.events import Listener, Reconnecting, Restarted, Resumed, Retaking, Saved
 from minimarket.rig.capture.outline import outline
 from minimarket.rig.capture.screening import Screen
-from minimarket.rig.capture.station import CameraLost, Knocked, Station, arrived
+from minimarket.rig.capture.station import Knocked, Station
 from minimarket.rig.capture.takes import Take, develop, read
-from minimarket.rig.devices import Device, DeviceFault, FrameMissed, Snapshot
+from minimarket.rig.devices import CameraLost, Device, DeviceFault, FrameMissed, Snapshot, arrived
 
 MOST_ATTEMPTS = 5
 """At one step, and at reconnecting with no new step saved in between."""

@@ -11,6 +11,7 @@ import charset_normalizer
 
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
+from minimarket.core.formats import MESH_SUFFIXES
 from minimarket.core.listing import list_items
 from minimarket.core.scanned import saved_code
 
@@ -21,7 +22,6 @@ _HEADINGS = {
     "name": r"(item |product )?(names?|description|title)|item|product|nom|nombre|bezeichnung",
     "mesh": r"(mesh(es)?|model)( file| path)?",
 }
-_MESHES = (".glb", ".gltf", ".obj", ".ply", ".stl", ".off")
 _NUMBER = re.compile(r"""[='"\s]*([0-9][0-9\s,.'-]{4,}|[0-9][.,0-9]*[Ee]\+?[0-9]+)["\s]*""")
 _MOST_TITLE_ROWS = 50
 _Rows = list[tuple[int, list[str]]]
@@ -130,7 +130,7 @@ def _by_content(rows: _Rows) -> tuple[dict[str, int], _Rows]:
     columns = {"code": code}
     for column in places:
         cells = [_cell(cells, column) for _, cells in sample[first:]]
-        if any(cell.lower().endswith(_MESHES) for cell in cells):
+        if any(cell.lower().endswith(MESH_SUFFIXES) for cell in cells):
             columns.setdefault("mesh", column)
         elif column != code and any(sign.isalpha() for cell in cells for sign in cell):
             columns.setdefault("name", column)

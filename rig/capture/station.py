@@ -1,7 +1,7 @@
 """An open rig with its calibration: it turns to the item's angles, looks, and finds its bearings when they are lost."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor
 from typing import TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from minimarket.rig.capture.cutting import Cutter
 from minimarket.rig.capture.draft import Draft
 from minimarket.rig.capture.knocks import KNOCK, displacement
 from minimarket.rig.capture.matching import FINE_TURNS, likely_turns, looks_the_same, misfits
-from minimarket.rig.devices import DeviceFault, FrameMissed, Snapshot
+from minimarket.rig.devices import Snapshot
 from minimarket.rig.geometry import spin
 
 T = TypeVar("T")
@@ -25,21 +25,8 @@ _NUDGE = 6.0
 _MOST_SAVED_VIEWS = 32
 
 
-class CameraLost(DeviceFault):
-    """A camera failed, but the table still knows its angle."""
-
-
 class Knocked(MinimarketError):
     """A camera is no longer where it was calibrated."""
-
-
-def arrived(watching: Future[Snapshot]) -> Snapshot:
-    try:
-        return watching.result()
-    except FrameMissed:
-        raise
-    except DeviceFault as fault:
-        raise CameraLost(str(fault)) from None
 
 
 class Station:
@@ -78,16 +65,8 @@ class Station:
         self.rig.clock.sleep(max(0.0, self._still_at - self.rig.clock.now()))
 
     def look(self, level: float | None = None) -> dict[str, Snapshot]:
-        """A snapshot from each camera, by default at the brightest level."""
         self.settle()
-        patience = 1
-        while True:
-            watching = self.rig.watch(level or self.plan.levels[-1], patience)
-            try:
-                return {name: arrived(future) for name, future in watching.items()}
-            except FrameMissed:
-                if (patience := 2 * patience) > 16:
-                    raise
+        return self.rig.look(level)
 
     def each(self, work: Callable[[Cutter, Snapshot], T], seen: Mapping[str, Snapshot]) -> dict[str, T]:
         return dict(zip(seen, self.pool.map(work, (self.cutters[name] for name in seen), seen.values()), strict=True))

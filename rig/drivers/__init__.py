@@ -17,6 +17,11 @@ from minimarket.rig.drivers.by_hand import FixedLight, HandTurntable
 if TYPE_CHECKING:
     from minimarket.rig.drivers.usb import CameraBus
 
+NO_CAMERA = (
+    "No RealSense camera is plugged in. Check the cables, and that librealsense's udev rules are installed. "
+    "To try minimarket without hardware, pass --rig sim to `doctor`, `calibrate` or `capture`."
+)
+
 
 @cache
 def camera_bus() -> "CameraBus":

@@ -10,12 +10,16 @@ Ask = Callable[[str], None]
 """Tells the operator to do something, and returns once it is done."""
 
 
-def ask_at_terminal(request: str) -> None:
+def forget_typing() -> None:
+    """An Enter or a scan that came twice must not answer a request that nobody has read yet."""
     if sys.platform != "win32" and sys.stdin.isatty():
         import termios
 
-        # An Enter that was pressed twice must not answer a request that nobody has read yet.
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
+def ask_at_terminal(request: str) -> None:
+    forget_typing()
     print(f"{request} Then press Enter.", file=sys.stderr, flush=True)
     if not sys.stdin.readline():
         raise MinimarketError("Nobody can press Enter, because the input is closed. Run the command in a terminal.")

@@ -12,8 +12,8 @@ import numpy as np
 
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
+from minimarket.core.formats import MESH_SUFFIXES
 
-MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".ply", ".stl", ".off")
 MAX_MESH_BYTES = 500_000_000
 MIP_LEVELS = 5
 

@@ -91,7 +91,7 @@ class World:
 
     def _lenses(self, name: str, pose: np.ndarray) -> list[tuple[Pinhole, np.ndarray]]:
         optics = self.optics[name]
-        return [(optics.depth, pose), (optics.color, pose @ np.linalg.inv(optics.color_from_depth))]
+        return [(optics.depth, pose), (optics.color, optics.color_pose(pose))]
 
     def _nearest(self, name: str) -> float:
         model = self._models[name]

@@ -163,7 +163,7 @@ def test_an_item_in_a_renamed_folder_is_not_captured_twice(world, tmp_path):
 
 def test_two_captures_cannot_take_one_item(world, tmp_path):
     def second(_):
-        with pytest.raises(MinimarketError, match="another capture is recording"):
+        with pytest.raises(MinimarketError, match="another command is recording"):
             record(World(world.config, world.item), tmp_path)
         raise KeyboardInterrupt
 
