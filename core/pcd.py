@@ -3,7 +3,7 @@
 import io
 import struct
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -11,8 +11,9 @@ import numpy as np
 
 from minimarket.core.cloud import MAX_POINTS, Cloud
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import FORMAT, write_bytes
+from minimarket.core.files import FORMAT, whole
 
+_BLOCK = 16_384
 _MAX_HEADER = 65_536
 _MAX_POINT_BYTES = 16_384
 _MAX_LZF_RATIO = 100  # Three bytes of LZF unpack to 264 at most.
@@ -37,27 +38,39 @@ def read_pcd(path: Path, read_table: ReadTable | None = None) -> Cloud:
 
 def encode_pcd(cloud: Cloud) -> bytes:
     """Binary PCD with `x y z`, then `rgb` and `label` if the cloud has them."""
+    return b"".join(_encoded(cloud))
+
+
+def write_pcd(path: Path, cloud: Cloud) -> None:
+    with whole(path) as unfinished, unfinished.open("wb") as file:
+        file.writelines(_encoded(cloud))
+
+
+def _blocks(count: int) -> Iterator[slice]:
+    """Copying column by column is three times as fast on rows that fit the processor's cache."""
+    return (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))
+
+
+def _encoded(cloud: Cloud) -> Iterator[bytes | memoryview]:
     names = ["x", "y", "z"] + ["rgb"] * (cloud.colors is not None) + ["label"] * (cloud.labels is not None)
-    rows = np.zeros((len(cloud), len(names)), "<f4")
-    for axis in range(3):
-        rows[:, axis] = cloud.points[:, axis]
-    if cloud.colors is not None:
-        for channel in range(3):  # Blue is the low byte. Alpha stays 0, so that the float is never a NaN.
-            rows.view(np.uint8)[:, 14 - channel] = cloud.colors[:, channel]
-    if cloud.labels is not None:
-        rows.view("<u4")[:, -1] = cloud.labels
     height, width = cloud.grid or (1, len(cloud))
-    header = (
+    yield (
         f"# .PCD v0.7 - minimarket format {FORMAT}\nVERSION 0.7\nFIELDS {' '.join(names)}\n"
         f"SIZE{' 4' * len(names)}\nTYPE {' '.join('U' if name == 'label' else 'F' for name in names)}\n"
         f"COUNT{' 1' * len(names)}\nWIDTH {width}\nHEIGHT {height}\nVIEWPOINT 0 0 0 1 0 0 0\n"
         f"POINTS {len(cloud)}\nDATA binary\n"
-    )
-    return b"".join([header.encode(), rows.reshape(-1).view(np.uint8).data])
-
-
-def write_pcd(path: Path, cloud: Cloud) -> None:
-    write_bytes(path, encode_pcd(cloud))
+    ).encode()
+    for block in _blocks(len(cloud)):
+        points = cloud.points[block]
+        rows = np.zeros((len(points), len(names)), "<f4")
+        for axis in range(3):
+            rows[:, axis] = points[:, axis]
+        if cloud.colors is not None:
+            for channel in range(3):  # Blue is the low byte. Alpha stays 0, so that the float is never a NaN.
+                rows.view(np.uint8)[:, 14 - channel] = cloud.colors[block, channel]
+        if cloud.labels is not None:
+            rows.view("<u4")[:, -1] = cloud.labels[block]
+        yield rows.reshape(-1).view(np.uint8).data
 
 
 def _decode(data: bytes, read_table: ReadTable | None) -> Cloud:
@@ -73,17 +86,18 @@ def _decode(data: bytes, read_table: ReadTable | None) -> Cloud:
     fields = dict(zip(names, columns, strict=True))
 
     points = np.empty((count, 3), np.result_type(np.float32, *(record[names.index(axis)].base for axis in "xyz")))
+    packed = fields.get("rgb", fields.get("rgba"))
+    colors = np.empty((count, 3), np.uint8)
     with np.errstate(all="ignore"):
-        for axis, name in enumerate("xyz"):
-            points[:, axis] = fields[name]
         labels = fields["label"].astype(np.int64) if "label" in fields else None
-        colors = None
-        if packed := next((name for name in ("rgb", "rgba") if name in fields), None):
-            bgra = _packed_color(fields[packed]).view(np.uint8).reshape(count, 4)
-            colors = np.empty((count, 3), np.uint8)
-            for channel in range(3):
-                colors[:, channel] = bgra[:, 2 - channel]
-    return Cloud(points, colors, labels, grid)
+        for block in _blocks(count):
+            for axis, name in enumerate("xyz"):
+                points[block, axis] = fields[name][block]
+            if packed is not None:
+                bgra = _packed_color(packed[block]).view(np.uint8).reshape(-1, 4)
+                for channel in range(3):
+                    colors[block, channel] = bgra[:, 2 - channel]
+    return Cloud(points, None if packed is None else colors, labels, grid)
 
 
 def _header(data: bytes) -> tuple[dict[str, list[str]], int]:

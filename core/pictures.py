@@ -15,7 +15,8 @@ MAX_PIXELS = 64_000_000
 
 def read_color(path: Path) -> np.ndarray:
     """H×W×3 uint8."""
-    return np.asarray(_open(path).convert("RGB"))
+    image = _open(path)
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def read_values(path: Path) -> np.ndarray:
@@ -28,14 +29,16 @@ def read_values(path: Path) -> np.ndarray:
     return values
 
 
-def encode_picture(picture: np.ndarray, suffix: str, quality: int = 92) -> bytes:
+def encode_picture(picture: np.ndarray, suffix: str, quality: int = 92, compress: bool = True) -> bytes:
+    """A PNG of a photograph that is not compressed is up to twice as large, and is made in a tenth of the time."""
     if picture.ndim == 3:
         picture = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
-    return cv2.imencode(suffix, picture, [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else [])[1].tobytes()
+    png = [] if compress else [cv2.IMWRITE_PNG_COMPRESSION, 0, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE]
+    return cv2.imencode(suffix, picture, [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else png)[1].tobytes()
 
 
-def write_picture(path: Path, picture: np.ndarray) -> None:
-    write_bytes(path, encode_picture(picture, path.suffix))
+def write_picture(path: Path, picture: np.ndarray, compress: bool = True) -> None:
+    write_bytes(path, encode_picture(picture, path.suffix, compress=compress))
 
 
 def _open(path: Path) -> Image.Image:

@@ -1,6 +1,7 @@
 """Scenes on disk: a cloud file, or a folder with a colour picture, a depth picture and `scene.json`."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -104,8 +105,11 @@ def _read_folder(folder: Path) -> Scene:
         raise MinimarketError(f"{folder}: has no {names[0]}. A scene folder has color.png, depth.png and scene.json.")
 
     record = read_json(need("scene.json"), _Record)
-    color, steps = read_color(need("color.png", "color.jpg", "color.jpeg")), read_values(need("depth.png"))
-    labels = read_values(files["label.png"]) if "label.png" in files else None
+    with ThreadPoolExecutor(1) as pool:
+        depth_read = pool.submit(read_values, need("depth.png"))
+        color = read_color(need("color.png", "color.jpg", "color.jpeg"))
+        labels = read_values(files["label.png"]) if "label.png" in files else None
+        steps = depth_read.result()
     if steps.dtype.itemsize < 2:
         raise MinimarketError(f"{files['depth.png']}: has 8 bits a pixel. Save the camera's depth as a 16-bit PNG.")
     height, width = steps.shape

@@ -13,6 +13,8 @@ from minimarket.pipeline.density import spacing
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _BACKDROP = 235
 _PLAIN = 150
+_POINTS_A_PIXEL = 2
+_NUMBERS = 2**28
 
 
 def as_picture(cloud: Cloud, labels: np.ndarray, size: tuple[int, int] = (640, 480)) -> tuple[np.ndarray, np.ndarray]:
@@ -20,13 +22,13 @@ def as_picture(cloud: Cloud, labels: np.ndarray, size: tuple[int, int] = (640, 4
     colors = np.full((len(cloud), 3), _PLAIN, np.uint8) if cloud.colors is None else cloud.colors
     if cloud.grid:
         return colors.reshape(*cloud.grid, 3), labels.reshape(cloud.grid)
-    picture = np.full((size[1], size[0], 3), _BACKDROP, np.uint8)
-    shown = np.zeros(picture.shape[:2], labels.dtype)
-    if len(real := np.flatnonzero(cloud.measured())):
-        nearest = _nearest_points(cloud.points.take(real, axis=0), *size)
-        seen = real[nearest[nearest >= 0]]
-        picture[nearest >= 0], shown[nearest >= 0] = colors[seen], labels[seen]
-    return picture, shown
+    backdrop = np.full((size[1], size[0], 3), _BACKDROP, np.uint8)
+    step = len(cloud) // (_POINTS_A_PIXEL * size[0] * size[1]) + 1
+    if not len(real := np.flatnonzero(Cloud(cloud.points[::step]).measured()) * step):
+        return backdrop, np.zeros(size[::-1], labels.dtype)
+    nearest = _nearest_points(cloud.points.take(real, axis=0), *size)
+    seen, covered = real.take(nearest), nearest >= 0
+    return cv2.copyTo(colors.take(seen, axis=0), covered.view(np.uint8), backdrop), labels.take(seen) * covered
 
 
 def _nearest_points(points: np.ndarray, width: int, height: int) -> np.ndarray:
@@ -34,22 +36,27 @@ def _nearest_points(points: np.ndarray, width: int, height: int) -> np.ndarray:
     step = len(points) // 4096 + 1
     x, y, z = points.T
     if (z[::step] > np.maximum(0.15, np.hypot(x[::step], y[::step]) / 2)).mean() > 0.98:  # In a camera's frame.
-        flat = points[:, :2] / np.maximum(z, 0.01)[:, None]
+        flat = np.array([x, y]) / np.maximum(z, 0.01)
     else:
-        points = points @ _best_side(points[::step])
-        flat, z = points[:, :2], points[:, 2]
-    low, high = np.quantile(flat[::step], [0.002, 0.998], axis=0)
-    scale = 0.94 * (np.array([width, height]) / np.maximum(high - low, 1e-6)).min()
-    column, row = ((flat - (low + high) / 2) * scale + (width / 2, height / 2)).T
+        turned = _best_side(points[::step]).T @ points.T
+        flat, z = turned[:2], turned[2]
+    (left, right), (top, bottom) = np.quantile(flat[:, ::step], [0.002, 0.998], axis=1).T.tolist()
+    scale = 0.94 * min(width / max(right - left, 1e-6), height / max(bottom - top, 1e-6))
+    column, row = (
+        (flat[0] - (left + right) / 2) * scale + width / 2,
+        (flat[1] - (top + bottom) / 2) * scale + height / 2,
+    )
     inside = np.flatnonzero((column >= 0) & (column < width) & (row >= 0) & (row < height))
-    far_first = inside[np.argsort(-z[inside])]
-    ranks = np.zeros((height, width), np.float32)
-    ranks[row[far_first].astype(np.int64), column[far_first].astype(np.int64)] = np.arange(len(inside)) + 1
-    # Points are drawn as squares, larger where there are few, and the nearest wins.
-    apart = np.nan_to_num(spacing(np.pad(flat[:: (every := len(flat) // 20_000 + 1)], ((0, 0), (0, 1))))) / every**0.5
+    # A key holds a point's nearness above its number, so the largest at a pixel wins with no sorting.
+    nearness = np.rint(2**24 / (1 + z[inside] - z.min()))
+    keys, pixels = np.zeros(height * width), row[inside].astype(np.int64) * width + column[inside].astype(np.int64)
+    np.maximum.at(keys, pixels, nearness * _NUMBERS + (inside + 1))
+    # Points are drawn as squares, larger where there are few.
+    every = len(points) // 20_000 + 1
+    apart = np.nan_to_num(spacing(flat[:, ::every].T)) / every**0.5
     side = int(np.clip(np.ceil(1.3 * scale * apart), 2, 12))
-    drawn = cv2.dilate(ranks, np.ones((side, side), np.uint8))
-    return np.append(-1, far_first)[drawn.astype(np.int64).clip(max=len(inside))]
+    drawn = cv2.dilate(keys.reshape(height, width), np.ones((side, side), np.uint8))
+    return (drawn.astype(np.int64) & (_NUMBERS - 1)) - 1
 
 
 def _best_side(points: np.ndarray) -> np.ndarray:

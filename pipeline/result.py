@@ -105,6 +105,6 @@ def write_result(folder: Path, result: Result) -> None:
     labelled = replace(result.scene.cloud, labels=result.labels)
     with ThreadPoolExecutor(1) as pool:
         cloud_written = pool.submit(write_pcd, pcd, labelled)
-        write_picture(png, result.picture())
+        write_picture(png, result.picture(), compress=False)  # It is a sixth of the cloud even so.
         cloud_written.result()
     write_json(record, {"format": FORMAT, "scene": result.scene.name, "items": result.things})
