@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-MAX_POINTS = 100_000_000
-
 
 @dataclass(frozen=True)
 class Cloud:
@@ -39,11 +37,11 @@ class Cloud:
         measured = self.measured()
         return self if measured.all() else self.select(measured)
 
-    def metres_per_unit(self) -> float:
-        """0.001 for a cloud in millimetres, else 1: nothing that a depth camera films is 30 m across."""
-        sample = Cloud(self.points[:: max(1, len(self) // 256)]).without_holes().points
-        if len(sample) < 2:
-            return 1.0
-        ordered = np.sort(sample, axis=0)
-        stray = len(sample) // 20
-        return 0.001 if (ordered[-1 - stray] - ordered[stray]).max() > 30 else 1.0
+    def spread(self, count: int = 256) -> np.ndarray:
+        """About `count` real points from all over the cloud, or as many as it has."""
+        # A fixed stride could run down one column of a picture.
+        rows = (np.arange(min(2 * count, len(self))) * 0.6180339887 % 1 * len(self)).astype(np.intp)
+        if len(self) > 2 * count and len(drawn := Cloud(self.points[rows]).without_holes()) >= count // 4:
+            return drawn.points
+        real = np.flatnonzero(self.measured())
+        return self.points[real[:: len(real) // count + 1]]

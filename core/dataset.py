@@ -9,13 +9,14 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from minimarket.core.camera import Pinhole
 from minimarket.core.cloud import Cloud
 from minimarket.core.code import as_code, parse_code
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import FORMAT, PathLike, checksum, read_json, visible, write_bytes
-from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud
+from minimarket.core.files import FORMAT, PathLike, checksum, composed, own_name, read_json, visible, write_bytes
+from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud, read_view
 
 RECORD = "item.json"
 MAX_STANCES = 24
@@ -94,7 +95,7 @@ class Item:
     @property
     def key(self) -> str:
         """What files and results call the item: its code, or its folder's name if it has none."""
-        return self.record.code or self.folder.resolve().name
+        return self.record.code or own_name(self.folder)
 
     @property
     def name(self) -> str:
@@ -121,11 +122,8 @@ class Item:
             raise MinimarketError(
                 f"{path}: is listed in {RECORD} but is missing. Restore it, or capture the item again."
             )
-        cloud = read_cloud(path).without_holes()
-        points = cloud.points.astype(np.float32, copy=False)
-        if view.checksum is None and (scale := cloud.metres_per_unit()) != 1:
-            points = points * np.float32(scale)
-        return Cloud(points, cloud.colors)
+        cloud = read_view(path) if view.checksum is None else read_cloud(path).without_holes()
+        return Cloud(cloud.points.astype(np.float32, copy=False), cloud.colors)
 
     def fingerprint(self) -> str:
         """Changes when the views do, and not when the folder is copied. It reads only a few of them."""
@@ -138,7 +136,7 @@ class Item:
 
 def encode_record(record: ItemRecord) -> bytes:
     """A line for each view: indented like the rest, they would be twice as long to store and to read."""
-    rest = msgspec.json.format(msgspec.json.encode(msgspec.structs.replace(record, views=[])), indent=1)
+    rest = msgspec.json.format(msgspec.json.encode(replace(record, views=[])), indent=1)
     views = b",".join(b"\n  " + msgspec.json.encode(view) for view in record.views)
     return rest.rpartition(b"[]")[0] + b"[" + views + b"\n ]\n}\n"
 
@@ -150,9 +148,15 @@ def is_item(folder: Path) -> bool:
 def open_item(folder: Path) -> Item:
     if (folder / RECORD).is_file():
         record = read_json(folder / RECORD, ItemRecord)
-        record.code = record.code and parse_code(record.code)
+        try:
+            record.code = record.code and parse_code(record.code)
+        except MinimarketError as error:
+            raise MinimarketError(f"{folder / RECORD}: {error}") from None
+        if not all(view.file.isascii() for view in record.views):  # A copy by way of a Mac respells their accents.
+            spelt = {composed(file.name): file.name for file in visible(folder)}
+            record.views = [replace(view, file=spelt.get(composed(view.file), view.file)) for view in record.views]
         return Item(folder, record)
-    name = folder.resolve().name
+    name = own_name(folder)
     views = [View(file.name) for file in visible(folder, *CLOUD_SUFFIXES)]
     return Item(folder, ItemRecord(code=as_code(name), name=name, views=views))
 
@@ -212,4 +216,4 @@ def choose_item(wanted: str, names: Mapping[str, str], where: object) -> str:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    return re.sub(r"[\s_-]+", " ", composed(name)).strip().casefold()

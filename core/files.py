@@ -1,34 +1,23 @@
-"""Files that appear whole or not at all, and JSON records that carry a format version."""
+"""Writing files whole, JSON records that carry a format version, and the names in a folder."""
 
 import hashlib
 import os
-import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+import unicodedata
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from minimarket.core.errors import MinimarketError
+from minimarket.core.partial import whole
 
 FORMAT = 1
-PARTIAL = ".partial"
+
+_LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"})
 
 PathLike = str | os.PathLike[str]
 T = TypeVar("T")
-
-
-@contextmanager
-def whole(path: Path) -> Iterator[Path]:
-    """Yield a hidden name to write to. It becomes `path` only if the block ends well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, data: bytes | memoryview) -> None:
@@ -48,13 +37,16 @@ def read_json(path: Path, kind: type[T]) -> T:
     """Read a JSON record as `kind`, any type that msgspec decodes."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        check_format(path, getattr(msgspec.json.decode(text, type=_Versioned | list[msgspec.Raw]), "format", FORMAT))
+        head = msgspec.json.decode(text, type=_Versioned | list[msgspec.Raw], strict=False)
+        check_format(path, getattr(head, "format", FORMAT))
         return msgspec.json.decode(text, type=kind, strict=False)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except UnicodeDecodeError:
+        raise MinimarketError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
+    except (msgspec.DecodeError, RecursionError) as error:
         raise MinimarketError(f"{path}: cannot be read: {error}. Correct it, or restore it from a copy.") from None
 
 
-def check_format(path: Path, version: Any) -> None:
+def check_format(path: PathLike, version: Any) -> None:
     if int(version) > FORMAT:
         raise MinimarketError(
             f"{path}: is in format {version}, and this minimarket reads up to {FORMAT}. Upgrade minimarket."
@@ -65,9 +57,26 @@ def checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def is_hidden(name: str) -> bool:
+    """Such as `.DS_Store`, `._*`, our unfinished files, and the folders that systems put on a disk."""
+    return name.startswith(".") or name in _LITTER
+
+
+def composed(name: str) -> str:
+    """A name's one spelling. A Mac writes é as two characters, and an old disk as a byte that is not UTF-8."""
+    if name.isascii():
+        return name
+    return unicodedata.normalize("NFC", re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 255:X}", name))
+
+
+def own_name(path: Path) -> str:
+    """The last part of a path, even of `.`. A link goes by its own name."""
+    return composed(path.resolve().name if path.name in ("", "..") else path.name)
+
+
 def visible(folder: Path, *suffixes: str) -> list[Path]:
-    """A folder's entries by name, less hidden ones such as `.DS_Store`, `._*` and our unfinished files."""
-    names = (entry.name for entry in os.scandir(folder) if not entry.name.startswith("."))
+    """A folder's entries by name, less hidden ones."""
+    names = (name for name in os.listdir(folder) if not is_hidden(name))  # noqa: PTH208
     return [folder / name for name in sorted(names) if not suffixes or name.lower().endswith(suffixes)]
 
 

@@ -1,42 +1,79 @@
 """Cloud files of either format."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from minimarket.core.cloud import Cloud
+from minimarket.core.columns import Damaged, Stored
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
-from minimarket.core.pcd import read_pcd
+from minimarket.core.pcd import ReadTable, decode_pcd
+from minimarket.core.ply import decode_ply
 
-MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".ply", ".stl", ".off")
 CLOUD_SUFFIXES = (".pcd", ".ply")
+MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".ply", ".stl", ".off")
+MAX_RANGE = 1000
+"""Metres from the origin. Beyond that, float32 cannot hold a tenth of a millimetre."""
+
+_WIDEST_VIEW, _WIDEST_SCENE = 2, 10
+"""Half of a cloud in metres lies nearer than this to its middle. In millimetres, it would be a crumb."""
+_NEAREST_SCENE = 0.15
 
 
-def read_cloud(path: PathLike) -> Cloud:
+def read_cloud(path: PathLike, read_table: ReadTable | None = None) -> Cloud:
     """A PCD or PLY file's points as stored, holes included."""
-    path = Path(path)
+    return _read(Path(path), read_table).cloud
+
+
+def read_view(path: Path, read_table: ReadTable | None = None) -> Cloud:
+    """The real points of another program's view, as float32 metres."""
+    return _in_metres(path, _WIDEST_VIEW, read_table)[0].without_holes()
+
+
+def read_scene_cloud(path: Path) -> Cloud:
+    """As float32 metres, in the file's own frame and order, holes included."""
+    cloud, scale = _in_metres(path, _WIDEST_SCENE)
+    if scale != 1:
+        x, y, z = np.abs(cloud.spread().T)
+        if (np.maximum(x, y) < 1.5 * z).all() and np.median(z) < _NEAREST_SCENE:
+            raise MinimarketError(
+                f"{path}: is {np.median(z) / scale:.0f} units from its camera, as if in centimetres. Save it in metres."
+            )
+    return cloud
+
+
+def _read(path: Path, read_table: ReadTable | None) -> Stored:
     if path.suffix.lower() not in CLOUD_SUFFIXES:
         raise MinimarketError(f"{path}: is not a cloud. Give a .pcd or .ply file.")
-    return read_pcd(path) if path.suffix.lower() == ".pcd" else _read_ply(path)
-
-
-def _read_ply(path: Path) -> Cloud:
-    from trimesh.exchange.ply import load_ply
-
-    with path.open("rb") as file:
+    with path.open("rb") as file, np.errstate(all="ignore"):
         try:
-            content = load_ply(file, fix_texture=False, skip_materials=True)
-            promised = content["metadata"]["_ply_raw"]["vertex"]["length"]
-            points = np.asarray(content["vertices"] if promised else np.empty((0, 3), np.float32))
-            if points.shape != (promised, 3):
-                raise ValueError(f"{len(points):,} of {promised:,} points")
-        except Exception as error:  # trimesh raises whatever a damaged file happens to trip.
-            raise MinimarketError(f"{path}: is cut off, or is not a PLY cloud ({error}). Export it again.") from None
-    colors = content.get("vertex_colors")
-    if colors is not None:
-        colors = np.asarray(colors)[:, :3]
-        if colors.dtype.kind == "f" and colors.max() <= 1:
-            colors = np.rint(colors * 255)
-        colors = (colors >> 8 if colors.dtype == np.uint16 else colors).astype(np.uint8)
-    return Cloud(points.astype(np.result_type(np.float32, points.dtype)), colors)
+            return decode_pcd(file, read_table) if path.suffix.lower() == ".pcd" else decode_ply(file)
+        except Damaged as fault:
+            raise MinimarketError(f"{path}: {fault}. Copy or export the file again.") from None
+
+
+def _in_metres(path: Path, widest: float, read_table: ReadTable | None = None) -> tuple[Cloud, float]:
+    stored = _read(path, read_table)
+    if stored.false_colors:
+        raise MinimarketError(f"{path}: {stored.false_colors}.")
+    points, scale = stored.cloud.points, 1.0
+    with np.errstate(all="ignore"):
+        if len(sample := stored.cloud.spread().astype(np.float64)):
+            middle = sample[np.abs(sample - np.sort(sample, axis=0)[len(sample) // 2]).max(axis=1).argmin()]
+            apart = np.sort(np.linalg.norm(sample - middle, axis=1))
+            # Holes that were moved with their cloud are all at one spot, which may well be the middle.
+            if len(apart := apart[apart > 0]) and apart[(len(apart) - 1) // 2] > widest:
+                points = points * (scale := 0.001)
+            if (away := scale * float(np.abs(middle).max())) > MAX_RANGE / 2:
+                raise MinimarketError(
+                    f"{path}: lies {away:,.0f} m from its origin, too far to keep its detail. Move it to the origin: "
+                    "in CloudCompare, set its global shift to zero before saving."
+                )
+        points = points.astype(np.float32, copy=False)
+        flat = points.reshape(-1)
+        # Some programs give a pixel with no depth the largest number that they have.
+        if np.fmax.reduce(flat, initial=0) > MAX_RANGE or np.fmin.reduce(flat, initial=0) < -MAX_RANGE:
+            points[(np.abs(points) > MAX_RANGE).any(axis=1)] = np.nan
+    return replace(stored.cloud, points=points), scale

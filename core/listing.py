@@ -10,7 +10,7 @@ import msgspec
 from minimarket.core.code import as_code, parse_code
 from minimarket.core.dataset import RECORD, InsideItem, finished_items, item_folders, open_dataset, open_item
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import FORMAT, PathLike, read_json, visible, write_bytes
+from minimarket.core.files import FORMAT, PathLike, own_name, read_json, visible, write_bytes
 
 _MEMORY = ".listing.json"
 
@@ -103,7 +103,7 @@ def finished_keys(path: PathLike) -> dict[Path, str]:
     folders, keys = item_folders(path), {}
     with suppress(msgspec.DecodeError, RecursionError):
         for folder in folders:
-            name, record = folder.resolve().name, folder / RECORD
+            name, record = own_name(folder), folder / RECORD
             head = (
                 msgspec.json.decode(record.read_bytes(), type=_Head) if record.is_file() else _Head(code=as_code(name))
             )
@@ -134,7 +134,7 @@ def _list(folder: Path) -> Listed | None:
     except (MinimarketError, OSError, msgspec.ValidationError):
         return Listed(as_code(folder.name) or folder.name, folder.name, folder.name, "unreadable", as_code(folder.name))
     key, flagged, sizes = (
-        code or folder.resolve().name,
+        code or own_name(folder),
         sum(bool(view.flags) for view in views),
         [view.points for view in views],
     )

@@ -5,28 +5,64 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import write_bytes
 
 MAX_PIXELS = 64_000_000
 
+_FORMATS = ("PNG", "JPEG", "BMP", "WEBP", "TIFF")
+_PNG_BITS = 24
+"""Where a PNG file says how many bits a channel has."""
+
 
 def read_color(path: Path) -> np.ndarray:
-    """H×W×3 uint8."""
+    """H×W×3 uint8, the way up that a viewer shows it."""
     image = _open(path)
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    return _as_color(image if _orientation(image) == 1 else ImageOps.exif_transpose(image))
+
+
+def read_aligned(path: Path, depth: Path) -> np.ndarray:
+    """H×W×3 uint8: the colours of a depth picture's pixels."""
+    image, size = _open(path), _open(depth, load=False).size
+    if (turn := _orientation(image)) != 1 and turn != _orientation(_open(depth)):
+        # A camera that was held askew stores both pictures unturned. An editor turns a PNG, but only marks a JPEG.
+        if turn < 5 or image.width == image.height:
+            raise MinimarketError(
+                f"{path}: is marked as turned or mirrored (EXIF orientation {turn}), and {depth.name} is not. "
+                "Save it without the mark, the same way up as the depth."
+            )
+        if image.size != size:
+            image = ImageOps.exif_transpose(image)
+    if image.size != size:
+        raise MinimarketError(
+            f"{path}: is {image.width}×{image.height} and the depth is {size[0]}×{size[1]}. "
+            "Align them to the same pixels."
+        )
+    return _as_color(image)
 
 
 def read_values(path: Path) -> np.ndarray:
-    """H×W: the numbers of a depth, label or mask picture. A palette gives its indices."""
-    values = np.asarray(_open(path))
-    if values.ndim == 3:
-        if (values[..., :3] != values[..., :1]).any():
-            raise MinimarketError(f"{path}: is a colour picture. Save the numbers themselves, as a one-channel PNG.")
-        return values[..., 0]
-    return values
+    """H×W: the whole numbers of a depth, label or mask picture. A palette of colours gives its indices."""
+    image = _open(path)
+    values = np.asarray(image)
+    if image.mode == "1":
+        return values.astype(np.uint8)
+    if image.mode == "P":
+        # Programs that shrink a PNG put its greys in a palette, in any order.
+        palette = np.array(image.getpalette() or [], np.uint8).reshape(-1, 3)[: int(values.max()) + 1]
+        is_grey = (palette == palette[:, :1]).all() and palette[:, 0].tolist() != [0, 255]
+        return palette[:, 0][values] if is_grey and values.max() < len(palette) else values
+    if values.ndim == 2:
+        return values
+    if image.format == "PNG" and (data := path.read_bytes())[_PNG_BITS] == 16:  # Pillow has kept only the high bytes.
+        if (deep := cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
+            raise _damaged(path)
+        values = deep
+    if values.shape[2] > 2 and (values[..., :3] != values[..., :1]).any():
+        raise MinimarketError(f"{path}: is a colour picture. Save the numbers themselves, as a one-channel PNG.")
+    return np.ascontiguousarray(values[..., 0])
 
 
 def encode_picture(picture: np.ndarray, suffix: str, quality: int = 92, compress: bool = True) -> bytes:
@@ -41,17 +77,35 @@ def write_picture(path: Path, picture: np.ndarray, compress: bool = True) -> Non
     write_bytes(path, encode_picture(picture, path.suffix, compress=compress))
 
 
-def _open(path: Path) -> Image.Image:
-    too_large = MinimarketError(f"{path}: is larger than the limit of {MAX_PIXELS:,} pixels. Scale it down.")
-    with path.open("rb") as file:
+def _as_color(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith("I;16"):  # Converting would clip it to white.
+        return np.dstack([(np.asarray(image) >> 8).astype(np.uint8)] * 3)
+    image.info.pop("transparency", None)
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _orientation(image: Image.Image) -> int:
+    turn = image.getexif().get(ExifTags.Base.Orientation)
+    return turn if isinstance(turn, int) and 1 < turn <= 8 else 1
+
+
+def _damaged(path: Path) -> MinimarketError:
+    return MinimarketError(f"{path}: is cut off, or is not a picture. Copy it again, or save it as PNG or JPEG.")
+
+
+def _open(path: Path, load: bool = True) -> Image.Image:
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
-            with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-                image = Image.open(file)
+            image = Image.open(file, formats=_FORMATS)
             if image.width * image.height > MAX_PIXELS:
-                raise too_large
-            image.load()
+                raise Image.DecompressionBombError
+            if load:
+                image.load()
+                image.getexif()
         except Image.DecompressionBombError:
-            raise too_large from None
-        except (OSError, SyntaxError, ValueError):
-            raise MinimarketError(f"{path}: is cut off, or is not a picture. Copy or export it again.") from None
+            raise MinimarketError(
+                f"{path}: is larger than the limit of {MAX_PIXELS:,} pixels. Scale it down."
+            ) from None
+        except Exception as error:  # Pillow raises whatever a damaged file happens to trip.
+            raise _damaged(path) from error
     return image

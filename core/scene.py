@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated
@@ -13,22 +13,23 @@ import numpy as np
 from minimarket.core.cloud import Cloud
 from minimarket.core.code import as_code
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import FORMAT, PathLike, read_json, visible, write_json
-from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud
+from minimarket.core.files import FORMAT, PathLike, composed, own_name, read_json, visible, write_json
+from minimarket.core.formats import CLOUD_SUFFIXES, read_scene_cloud
 from minimarket.core.frame import Frame, as_frame
-from minimarket.core.pictures import read_color, read_values, write_picture
+from minimarket.core.pictures import read_aligned, read_values, write_picture
 
 _Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e6)]
 
 
 class _Record(msgspec.Struct, kw_only=True):
-    format: int = FORMAT
     fx: _Positive
     fy: _Positive
     cx: float
     cy: float
     depth_scale: _Positive
     items: dict[int, str | int] = {}
+    width: int | None = None
+    height: int | None = None
 
 
 @dataclass(frozen=True)
@@ -62,17 +63,12 @@ def find_scenes(paths: Iterable[PathLike]) -> list[Path]:
 
 
 def scene_name(path: Path) -> str:
-    return path.resolve().name if path.is_dir() else path.stem
+    return own_name(path) if path.is_dir() else composed(path.stem)
 
 
 def read_scene(path: PathLike) -> Scene:
     path = Path(path)
-    if path.is_dir():
-        return _read_folder(path)
-    cloud = read_cloud(path)
-    if (scale := cloud.metres_per_unit()) != 1:
-        cloud = replace(cloud, points=cloud.points * scale)
-    return Scene(scene_name(path), cloud)
+    return _read_folder(path) if path.is_dir() else Scene(scene_name(path), read_scene_cloud(path))
 
 
 def write_scene(folder: Path, scene: Scene, depth_scale: float = 0.001) -> None:
@@ -87,8 +83,8 @@ def write_scene(folder: Path, scene: Scene, depth_scale: float = 0.001) -> None:
         labels = scene.labels.reshape(frame.depth.shape)
         write_picture(folder / "label.png", labels.astype(np.uint8 if labels.max() < 256 else np.uint16))
     lens = frame.camera
-    record = _Record(fx=lens.fx, fy=lens.fy, cx=lens.cx, cy=lens.cy, depth_scale=depth_scale, items={**scene.items})
-    write_json(folder / "scene.json", record)
+    numbers = {"fx": lens.fx, "fy": lens.fy, "cx": lens.cx, "cy": lens.cy, "depth_scale": depth_scale}
+    write_json(folder / "scene.json", {"format": FORMAT, **numbers, "items": scene.items})
 
 
 def _is_scene_folder(path: Path) -> bool:
@@ -104,28 +100,37 @@ def _read_folder(folder: Path) -> Scene:
                 return files[name]
         raise MinimarketError(f"{folder}: has no {names[0]}. A scene folder has color.png, depth.png and scene.json.")
 
-    record = read_json(need("scene.json"), _Record)
+    record = read_json(typed := need("scene.json"), _Record)
     with ThreadPoolExecutor(1) as pool:
-        depth_read = pool.submit(read_values, need("depth.png"))
-        color = read_color(need("color.png", "color.jpg", "color.jpeg"))
+        depth_read = pool.submit(read_values, depth := need("depth.png"))
+        color = read_aligned(need("color.png", "color.jpg", "color.jpeg"), depth)
         labels = read_values(files["label.png"]) if "label.png" in files else None
         steps = depth_read.result()
     if steps.dtype.itemsize < 2:
-        raise MinimarketError(f"{files['depth.png']}: has 8 bits a pixel. Save the camera's depth as a 16-bit PNG.")
+        raise MinimarketError(f"{depth}: has 8 bits a pixel. Save the camera's depth as a 16-bit PNG.")
     height, width = steps.shape
-    for kind, picture in (("colour", color), ("label", labels)):
-        if picture is not None and picture.shape[:2] != steps.shape:
-            raise MinimarketError(
-                f"{folder}: the {kind} picture is {picture.shape[1]}×{picture.shape[0]} and the depth is "
-                f"{width}×{height}. Align them to the same pixels."
-            )
+    if (record.width or width, record.height or height) != (width, height) or min(record.fx, record.fy) < width / 20:
+        raise MinimarketError(
+            f"{typed}: its numbers do not fit pictures of {width}×{height}. Give fx, fy, cx and cy in their pixels."
+        )
     try:
         frame = as_frame(color, steps, (record.fx, record.fy, record.cx, record.cy), record.depth_scale)
     except MinimarketError as error:
-        raise MinimarketError(f"{files['scene.json']}: {error}") from None
-    # A code typed as a JSON number has lost its leading zeros.
-    items = {
-        label: as_code(code if isinstance(code, str) else f"{code:013d}") or str(code)
-        for label, code in record.items.items()
-    }
-    return Scene(scene_name(folder), frame, None if labels is None else labels.ravel(), items)
+        raise MinimarketError(f"{typed}: {error}") from None
+    items = {label: _item_key(text) for label, text in record.items.items()}
+    if labels is None:
+        return Scene(scene_name(folder), frame, None, items)
+    if labels.shape != steps.shape or labels.dtype.kind != "u":
+        raise MinimarketError(f"{files['label.png']}: is not a PNG of {width}×{height}, as the depth is. Align them.")
+    if items and labels.any() and not any((labels == label).any() for label in items):
+        raise MinimarketError(
+            f"{files['label.png']}: has values up to {labels.max()}, and none of the `items` in scene.json. "
+            "List each of its values there."
+        )
+    return Scene(scene_name(folder), frame, labels.ravel(), items)
+
+
+def _item_key(given: str | int) -> str:
+    text = composed(str(given).strip())
+    # A code that was once a number has lost its leading zeros. A few digits are more likely a folder's name.
+    return as_code(text.zfill(13) if text.isdecimal() and len(text) > 5 else text) or text

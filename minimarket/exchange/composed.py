@@ -1,14 +1,12 @@
 """`export` of composed scenes, for the training tools that people already use."""
 
-import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from minimarket.core.errors import MinimarketError, Progress, silent
-from minimarket.core.files import FORMAT, PARTIAL, PathLike, refuse_overwrite, write_json
+from minimarket.core.files import FORMAT, PathLike, refuse_overwrite, write_json
+from minimarket.core.partial import whole_folder
 from minimarket.exchange.archive import chosen_items
 from minimarket.exchange.bop import BopWriter
 from minimarket.exchange.labelled import compose_scenes, split_views
@@ -58,7 +56,8 @@ def export_scenes(
         raise MinimarketError(f"--scenes must be 1 to {MAX_SCENES:,}, and --size {SIDES[0]} to {SIDES[-1]} pixels.")
     chosen = chosen_items(dataset, items)
     numbers = {item.key: number for number, item in enumerate(chosen, 1)}
-    with _whole_folder(Path(out), overwrite) as folder:
+    _refuse_others(Path(out), overwrite)
+    with whole_folder(Path(out).resolve()) as folder:
         halves = split_views(chosen, seed, first_pose_only=format == "bop")
         held = min(max(1, round(VALIDATION_SHARE * scenes)), scenes - 1) if halves[1] else 0
         writer, done, instances = _WRITERS[format](folder, chosen, progress), 0, 0
@@ -80,20 +79,8 @@ def export_scenes(
     return ExportedScenes(Path(out), counts, instances, [item.key for item in chosen if item.record.simulated])
 
 
-@contextmanager
-def _whole_folder(out: Path, overwrite: bool) -> Iterator[Path]:
-    out = out.resolve()
-    if out.is_file() or (out.is_dir() and any(out.iterdir())):
+def _refuse_others(out: Path, overwrite: bool) -> None:
+    if out.is_file() or (out.is_dir() and any(file.name != ".DS_Store" for file in out.iterdir())):
         refuse_overwrite(out, overwrite)
         if not (out / _RECORD).is_file():
             raise MinimarketError(f"{out}: is not an earlier export, so it is not replaced. Choose another --out.")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    room = Path(tempfile.mkdtemp(PARTIAL, f".{out.name}.", out.parent))
-    try:
-        (room / "new").mkdir()
-        yield room / "new"
-        if out.exists():
-            out.rename(room / "old")
-        (room / "new").rename(out)
-    finally:
-        shutil.rmtree(room)

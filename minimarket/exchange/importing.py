@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +13,7 @@ from minimarket.core.dataset import RECORD, open_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, visible
 from minimarket.core.listing import Listed, list_items
+from minimarket.core.partial import whole_folder
 from minimarket.core.scanned import typed_code
 from minimarket.exchange.removing import set_aside
 from minimarket.exchange.staging import holds, stage_item, stage_recording, stage_scene
@@ -108,7 +109,8 @@ def import_data(
         if tree and (todo := [pair for pair in zip(found.items, items, strict=True) if _is_wanted(pair[1])]):
             _bring_items(tree, todo, home, present, skip_damaged, workers, progress)
         for arrival in filter(_is_wanted, views):
-            _bring_scene(scratch / arrival.key, shelf)
+            with whole_folder(shelf / arrival.key) as new:
+                shutil.move(scratch / arrival.key, new)
         return arrivals
 
 
@@ -233,11 +235,3 @@ def _place(staged: Path, dataset: Path, key: str, ours: Listed | None) -> None:
         if ours:
             set_aside(dataset, ours)
         staged.rename(dataset / key)
-
-
-def _bring_scene(staged: Path, shelf: Path) -> None:
-    with _workroom(shelf) as room:
-        shutil.move(staged, room / "new")
-        with suppress(FileNotFoundError):
-            (shelf / staged.name).rename(room / "old")
-        (room / "new").rename(shelf / staged.name)

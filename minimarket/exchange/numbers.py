@@ -7,10 +7,10 @@ _POWERS = 10.0 ** np.arange(100)
 _TAB, _NEWLINE, _RETURN, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\t\n\r +-.0e"
 
 
-def read_table(text: bytes | memoryview) -> np.ndarray | None:
+def read_table(text: bytes) -> np.ndarray | None:
     """Rows of equally many plain numbers, or None for anything else, such as `nan` or a damaged line."""
     values = np.empty(len(text) // 2 + 1)
-    count, width = _parse(np.frombuffer(bytes(text) + b"\n", np.uint8), values, _POWERS)
+    count, width = _parse(np.frombuffer(text + b"\n", np.uint8), values, _POWERS)
     return values[:count].reshape(-1, width) if count else None
 
 

@@ -4,7 +4,6 @@ import re
 import zlib
 from collections import defaultdict
 from contextlib import closing
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -15,8 +14,8 @@ from minimarket.core.cloud import Cloud
 from minimarket.core.dataset import RECORD, Item, ItemRecord, View
 from minimarket.core.errors import MinimarketError, Progress
 from minimarket.core.files import checksum, read_json
-from minimarket.core.formats import read_cloud
-from minimarket.core.pcd import encode_pcd, read_pcd, write_pcd
+from minimarket.core.formats import read_view
+from minimarket.core.pcd import encode_pcd, write_pcd
 from minimarket.core.pictures import read_color
 from minimarket.core.scene import Scene, read_scene, write_scene
 from minimarket.exchange.published import shots
@@ -87,21 +86,17 @@ def _copy(tree: Tree, offered: Offered, item: Item) -> list[str]:
 
 def _convert(tree: Tree, offered: Offered, item: Item) -> list[str]:
     names, parsed = file_names(offered.files), shots(offered.files)
-    views, crcs, faults = {}, {}, []
+    views, crcs, faults = {}, [], []
     lights: dict[int, list[float]] = defaultdict(list)
-    scale = None
-    # The largest comes first and settles the units: a sliver in millimetres could pass for metres.
-    for at in sorted(range(len(names)), key=lambda at: -tree.sizes[offered.prefix + offered.files[at]]):
-        crcs[at] = tree.crc(file := offered.prefix + offered.files[at])
+    for at, file in enumerate(offered.prefix + file for file in offered.files):
+        crcs.append(tree.crc(file))
         try:
             with tree.opened(file) as path:
-                cloud = read_pcd(path, _read_table) if file.lower().endswith(".pcd") else read_cloud(path)
+                cloud = read_view(path, _read_table)
         except MinimarketError as error:
             faults.append(str(error))
             continue
-        cloud = cloud.without_holes()
-        scale = scale or cloud.metres_per_unit()
-        data = encode_pcd(Cloud(cloud.points * scale, cloud.colors))
+        data = encode_pcd(Cloud(cloud.points, cloud.colors))
         (item.folder / names[at]).write_bytes(data)
         views[at] = View(names[at], checksum=checksum(data), points=len(cloud))
         if parsed and cloud.colors is not None and len(cloud):
@@ -111,12 +106,12 @@ def _convert(tree: Tree, offered: Offered, item: Item) -> list[str]:
         for at, view in views.items():
             camera, step, light = parsed[at]
             views[at] = structs.replace(view, camera=camera, step=step, level=levels.get(light))
-    item.record.views = [views[at] for at in sorted(views)]
-    item.record.origin = _origin(offered.files, [crcs[at] for at in sorted(crcs)])
+    item.record.views = list(views.values())
+    item.record.origin = _origin(offered.files, crcs)
     return faults
 
 
-def _read_table(text: bytes | memoryview) -> np.ndarray | None:
+def _read_table(text: bytes) -> np.ndarray | None:
     from minimarket.exchange.numbers import read_table
 
     return read_table(text)
@@ -131,8 +126,7 @@ def _levels(lights: dict[int, list[float]]) -> dict[int, float]:
 def stage_scene(tree: Tree, files: list[str], path: Path) -> None:
     if path.suffix == ".pcd" and len(files) == 1:
         with tree.opened(files[0]) as source:
-            cloud = read_scene(source).cloud
-        write_pcd(path, replace(cloud, points=cloud.points.astype(np.float32)))
+            write_pcd(path, read_scene(source).cloud)
         return
     for file in files:
         tree.copy(file, path / file.rpartition("/")[2])

@@ -12,7 +12,8 @@ import numpy as np
 from minimarket.core.code import as_code
 from minimarket.core.dataset import RECORD, Item, ItemRecord, Picture, View, as_matrix, is_item, open_item
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import PARTIAL, checksum, read_json, visible, write_bytes
+from minimarket.core.files import checksum, read_json, visible, write_bytes
+from minimarket.core.partial import PARTIAL
 from minimarket.rig.capture.checking import damage
 from minimarket.rig.capture.stances import join_stance, next_stance, refuse_another_stance, stance_folder
 from minimarket.rig.capture.takes import Take
@@ -129,7 +130,8 @@ def open_draft(dataset: Path, record: ItemRecord, overwrite: bool, stance: int =
         if finished and not overwrite:
             raise MinimarketError(
                 f"{home}: is already captured. Pass --overwrite to record it again, "
-                f"or put it down another way and pass --pose {next_stance(owner)}."
+                f"or put it down another way and pass --pose {next_stance(owner)}. "
+                "`minimarket rename` changes its name."
             )
         yield Draft(_beside(home, "new") if finished else home, home, record, overwrite)
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from minimarket.core.pcd import read_pcd
+from minimarket.core.formats import read_cloud
 from minimarket.exchange.numbers import read_table
 
 numbers = st.floats(width=32, allow_nan=False, allow_infinity=False)
@@ -24,5 +24,5 @@ def test_anything_else_is_left_to_numpy(text):
 
 def test_other_programs_files_read_the_same_either_way(real_data):
     for path in [*real_data.glob("pcd/ascii*.pcd"), real_data / "scenes-unlabelled/minimarket-pile.pcd"]:
-        quick, plain = read_pcd(path, read_table), read_pcd(path)
+        quick, plain = read_cloud(path, read_table), read_cloud(path)
         assert np.array_equal(quick.points, plain.points, equal_nan=True) and np.array_equal(quick.colors, plain.colors)
