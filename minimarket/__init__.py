@@ -47,6 +47,7 @@ _HOMES = {
     "fused_cloud": "exchange.fusing",
     "remove_item": "exchange.removing",
     "removed_items": "exchange.removing",
+    "rename_item": "exchange.renaming",
     "restore_item": "exchange.removing",
     "make_scene": "rig.sim.scenes",
     "open_dataset": "core.dataset",

@@ -1,10 +1,21 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
-from minimarket.commands import bench, capturing, datasets, demonstration, exchange, learning, operating
+from minimarket.commands import (
+    batching,
+    bench,
+    capturing,
+    datasets,
+    demonstration,
+    exchange,
+    learning,
+    operating,
+    tending,
+)
 from minimarket.remedies import explained
 
 app = typer.Typer(
@@ -12,11 +23,37 @@ app = typer.Typer(
     epilog="Start with: minimarket demo --out demo",
     no_args_is_help=True,
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for group in (demonstration, bench, capturing, operating, datasets, learning, exchange):
+for group in (
+    demonstration,
+    bench,
+    capturing,
+    batching,
+    operating,
+    tending,
+    datasets,
+    learning,
+    exchange,
+):
     app.add_typer(group.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"minimarket {version('minimarket')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from minimarket.commands.terminal import Json, Overwrite, Seed, example, print_json, progress_bars
+from minimarket.commands.terminal import Json, Overwrite, RigFile, Seed, example, print_json, progress_bars
 
 if TYPE_CHECKING:
     from minimarket.rig.bench.calibrate import Report
 
 app = typer.Typer()
-
-RigFile = Annotated[str, typer.Option("--rig", help="The rig's YAML file, or the word sim.")]
 
 
 @app.command(epilog=example("init", "init --port /dev/ttyACM0"))
@@ -71,7 +69,10 @@ def calibrate(
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Measure where the cameras and the table's axis are, and record the empty table."""
+    """Measure where the cameras and the table's axis are.
+
+    It asks for the printed board, turns it, and then records the empty table.
+    """
     from minimarket.core.errors import MinimarketError
     from minimarket.rig.bench.calibrate import calibrate, write_board
 
@@ -79,7 +80,8 @@ def calibrate(
         if board.exists() and not overwrite:
             raise MinimarketError(f"{board}: already exists. Choose another name, or pass --overwrite to replace it.")
         write_board(board, paper)
-        return print_json({"board": board}) if json else print(f"Wrote {board}. Print it at 100%.")
+        advice = "Print it at 100%, check its ruler, glue it to something flat, and run `minimarket calibrate`."
+        return print_json({"board": board}) if json else print(f"Wrote {board}. {advice}")
     with progress_bars() as progress:
         report = calibrate(
             rig, square=square / 1000, tolerance=tolerance / 1000, paper=paper, seed=seed, progress=progress
@@ -94,7 +96,7 @@ def _print_report(report: "Report") -> None:
     print(f"{'camera':{width}}  stops     error  depth offset  distance  elevation  azimuth")
     for name, camera in report.cameras.items():
         print(
-            f"{name:{width}}  {camera.stops:5}  {1000 * camera.error:5.2f} mm  {1000 * camera.depth_offset:+9.1f} mm  "
+            f"{name:{width}}  {camera.stops:5}  {1000 * camera.error:5.2f} mm  {1000 * camera.depth_offset:+z9.1f} mm  "
             f"{camera.distance:6.3f} m  {camera.elevation:8.1f}°  {round(camera.azimuth, 1) % 360:6.1f}°"
         )
     turning = report.turning

@@ -5,13 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from minimarket.commands.terminal import Json, Overwrite, Seed, example, print_json, progress_bars
-from minimarket.core.machine import cores
+from minimarket.commands.terminal import CORES, Json, Overwrite, Seed, Workers, example, print_json, progress_bars
 
 app = typer.Typer()
-
-CORES = min(cores(), 16)
-Workers = Annotated[int, typer.Option(min=1, max=256, help="Processes. The output is the same.")]
 
 
 @app.command(epilog=example("info dataset", "info scene.pcd --json"))

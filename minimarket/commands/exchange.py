@@ -1,4 +1,4 @@
-"""`import`, `export`, `remove` and `restore`."""
+"""`import` and `export`."""
 
 import sys
 from enum import StrEnum, auto
@@ -7,13 +7,10 @@ from typing import Annotated
 
 import typer
 
-from minimarket.commands.datasets import CORES, Workers
-from minimarket.commands.terminal import Json, Overwrite, Seed, example, print_json, progress_bars
+from minimarket.commands.terminal import CORES, Json, Overwrite, Seed, Workers, example, print_json, progress_bars
 from minimarket.core.errors import MinimarketError
 
 app = typer.Typer()
-
-_Dataset = Annotated[Path, typer.Option(metavar="DIR", help="The dataset.")]
 
 
 class OnConflict(StrEnum):
@@ -112,13 +109,17 @@ def export(
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Write an archive, an item's cloud or mesh, labelled scenes as BOP, COCO or YOLO, or a run as ONNX."""
+    """Send items, labelled scenes or a run out.
+
+    It writes an archive, an item's cloud or mesh, scenes as BOP, COCO or YOLO, or a run as ONNX.
+    """
     import minimarket
 
     format = format or (Format.ONNX if (source / "run.json").is_file() else _BY_SUFFIX.get(out.suffix.lower()))
     if format is None:
         raise MinimarketError(
-            f"{source}: is not a run. For a dataset, end --out in {', '.join(_BY_SUFFIX)}, or give a --format."
+            f"{source}: is not a run, and --out {out} does not say what to make of a dataset. "
+            f"End it in {', '.join(_BY_SUFFIX)}, or give a --format."
         )
     options = {"items": item or None, "licence": licence, "pose": pose, "voxel": voxel, "scenes": scenes, "size": size}
     given = {key: value for key, value in options.items() if value is not None}
@@ -145,32 +146,4 @@ def export(
     if json:
         print_json({"files": files})
     else:
-        print("\n".join(map(str, files)))
-
-
-@app.command(epilog=example("remove 'Biscuit spread' --dataset groceries"))
-def remove(item: Annotated[str, typer.Argument(help="A code or name.")], dataset: _Dataset, json: Json = False) -> None:
-    """Take an item out of a dataset. `restore` puts it back."""
-    from minimarket.exchange.removing import REMOVED, remove_item
-
-    removed = remove_item(dataset, item)
-    if json:
-        print_json(removed)
-    else:
-        print(f"Moved {removed.item.key} ({removed.item.name}) to {dataset / REMOVED / removed.ticket}.")
-
-
-@app.command(epilog=example("restore --dataset groceries"))
-def restore(
-    dataset: _Dataset,
-    item: Annotated[str | None, typer.Argument(help="A code or name. Left out, the last one removed.")] = None,
-    json: Json = False,
-) -> None:
-    """Put back an item that `remove` or `import` took out."""
-    from minimarket.exchange.removing import restore_item
-
-    listed = restore_item(dataset, item)
-    if json:
-        print_json(listed)
-    else:
-        print(f"Restored {listed.key} ({listed.name}), with {listed.views:,} views.")
+        print("\n".join(f"Wrote {file}" for file in files))

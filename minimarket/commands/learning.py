@@ -82,7 +82,10 @@ def segment(
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Find items in scenes, in a RealSense recording, or live: SCENE may be `camera` or `camera:SERIAL`."""
+    """Find items in scenes, or live.
+
+    SCENE may also be a RealSense recording, `camera` or `camera:SERIAL`.
+    """
     from minimarket.following import follow, is_stream
     from minimarket.pipeline.finder import load_run
     from minimarket.pipeline.segment import segment
@@ -117,7 +120,7 @@ def evaluate(
     device: Device = "cpu",
     json: Json = False,
 ) -> None:
-    """Score a run on labelled scenes, or by mask AP on one BOP test folder."""
+    """Score a run on labelled scenes. One BOP test folder is scored by mask AP."""
     from minimarket.pipeline.bop import bop_scenes, evaluate_bop
     from minimarket.pipeline.evaluate import Evaluation, evaluate
     from minimarket.pipeline.finder import load_run

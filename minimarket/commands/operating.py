@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from minimarket.commands.terminal import Seed, example
+from minimarket.commands.terminal import RigFile, Seed, example
 
 app = typer.Typer()
 
@@ -20,7 +20,7 @@ app = typer.Typer()
 )
 def console(
     dataset: Annotated[Path, typer.Option(metavar="DIR", help="The dataset that items join.")],
-    rig: Annotated[str, typer.Option("--rig", metavar="RIG", help="A rig file, or the word sim.")] = "rig.yaml",
+    rig: RigFile = "rig.yaml",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8765,
     host: Annotated[str, typer.Option(help="0.0.0.0 lets in other computers that have the token.")] = "127.0.0.1",
     token: Annotated[
@@ -34,7 +34,10 @@ def console(
     labelled: Annotated[Path, typer.Option(metavar="DIR", help="Where corrected scenes go.")] = Path("labelled-scenes"),
     seed: Seed = 0,
 ) -> None:
-    """Serve the operator's web page: capture, test the rig, browse the dataset, try a run."""
+    """Serve the operator's web page.
+
+    It captures, tests the rig, browses the dataset and tries a run.
+    """
     from minimarket.console.serving import open_console
 
     with (

@@ -8,10 +8,15 @@ from typing import Annotated
 import typer
 
 from minimarket.core.errors import Progress
+from minimarket.core.machine import cores
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seed for every random draw.")]
+RigFile = Annotated[str, typer.Option("--rig", metavar="RIG", help="A rig file, or the word sim.")]
+Workers = Annotated[int, typer.Option(min=1, max=256, help="Processes. The output is the same.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
+
+CORES = min(cores(), 16)
 
 
 def example(*lines: str) -> str:

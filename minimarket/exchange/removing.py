@@ -52,8 +52,11 @@ def removed_items(dataset: PathLike) -> list[Removed]:
     return [Removed(listed, shelf.name) for shelf in shelves for listed in list_items(shelf)]
 
 
-def restore_item(dataset: PathLike, item: str | None = None) -> Listed:
-    """Undo a removal, named by its ticket or by the item's code or name. Left out, the latest."""
+def restore_item(dataset: PathLike, item: str | None = None, *, swap: bool = False) -> Listed:
+    """Undo a removal, named by its ticket or by the item's code or name. Left out, the latest.
+
+    With `swap`, an item that has taken its place is removed, and so can be restored in its turn.
+    """
     dataset = Path(dataset)
     if not (removals := removed_items(dataset)):
         raise MinimarketError(f"{dataset}: has no removed items, so there is nothing to restore.")
@@ -63,8 +66,16 @@ def restore_item(dataset: PathLike, item: str | None = None) -> Listed:
         removal = next(each for each in removals if each.item.key == key)
     listed, shelf = removal.item, dataset / REMOVED / removal.ticket
     with item_lock(dataset, listed.key):
-        if (dataset / listed.folder).exists() or any(other.key == listed.key for other in list_items(dataset)):
-            raise MinimarketError(f"{dataset}: has an item {listed.key} again. Remove that one first.")
+        others = [other for other in list_items(dataset) if listed.key == other.key or listed.folder == other.folder]
+        if others and not swap:
+            raise MinimarketError(
+                f"{dataset}: has an item {others[0].key} again. "
+                "To exchange the two, run `minimarket restore` with --swap."
+            )
+        if (dataset / listed.folder).exists() and all(other.folder != listed.folder for other in others):
+            raise MinimarketError(f"{dataset / listed.folder}: is in the item's way. Move it elsewhere.")
+        for other in others:
+            set_aside(dataset, other)
         (shelf / listed.folder).rename(dataset / listed.folder)
     if not any(shelf.iterdir()):
         shelf.rmdir()

@@ -27,7 +27,7 @@ class WrongCode(MinimarketError):
         self.given, self.seen = given, seen
         super().__init__(
             f"The item on the table shows the barcode {seen}, not {given}, so nothing was filed. Scan it again. "
-            f"If it is a pack of several and {given} is right, pass --trust-code."
+            f"If it is a pack of several and {given} is right, capture it with --trust-code."
         )
 
 

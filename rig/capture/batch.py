@@ -47,6 +47,8 @@ def capture_list(
     while left and (given := scan(left) if scan else next(in_turn, None)) is not None:
         try:
             wanted = listed[_listed_code(given, listed)]
+            if wanted not in left:
+                raise MinimarketError(f"{wanted.code} is already captured. Put the next item on the table.")
             name, mesh = wanted.name or None, wanted.mesh if simulated else None
             done = capture(
                 wanted.code,

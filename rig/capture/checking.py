@@ -91,7 +91,12 @@ def _inspect(item: Item, view: View) -> tuple[tuple[str, str] | None, str | None
 
 def _again(item: Item, stance: int = 1) -> str:
     pose = f" --pose {stance}" if stance > 1 else ""
-    return f"minimarket capture {item.key} --dataset {shlex.quote(str(item.folder.parent))}{pose}"
+    return f"minimarket capture {item.key} {_in_dataset(item)}{' --rig sim' * bool(item.record.simulated)}{pose}"
+
+
+def _in_dataset(item: Item) -> str:
+    folder = item.folder if item.folder.name not in ("", "..") else item.folder.resolve()
+    return f"--dataset {shlex.quote(str(folder.parent))}"
 
 
 def _replace(item: Item, stance: int = 1) -> str:
@@ -144,7 +149,7 @@ def _faults_of_record(item: Item) -> Iterator[Finding]:
             name, "unlisted", f"has clouds that {RECORD} does not list", "Nothing reads them: move them away.", strays
         )
     if record.code and as_code(name) not in (None, record.code):
-        repair = f"Rename the folder, or correct the code in {RECORD}."
+        repair = f"Run `minimarket rename {name} {_in_dataset(item)} --code CODE` with the right code."
         yield Finding(name, "misnamed", f"holds item {record.code}", repair)
 
 
@@ -182,6 +187,6 @@ def _same_products(items: list[Item], sound: list[Item]) -> Iterator[Finding]:
             yield Finding(item.folder.name, "duplicate", f"it {cause}", "Move one of the two folders away.")
     for first, second in look_alikes([item for item in sound if keys[item.key] is item]):
         repair = (
-            "Compare their contact sheets. If they are one product, move one folder away: no model can tell them apart."
+            "Compare their contact sheets. If they are one product, `minimarket remove` one: no model tells them apart."
         )
         yield Finding(second.folder.name, "two codes", f"has the same shape and print as {first.folder.name}", repair)

@@ -178,7 +178,9 @@ def read_mesh(path: PathLike) -> Thing:
                 missing.append(name)
                 raise
 
-    if not path.is_file() or path.suffix.lower() not in MESH_SUFFIXES:
+    if not path.is_file():
+        raise MinimarketError(f"{path}: there is no such mesh. Check the path.")
+    if path.suffix.lower() not in MESH_SUFFIXES:
         raise MinimarketError(f"{path}: is not a mesh file. Give one of {', '.join(MESH_SUFFIXES)}.")
     if path.stat().st_size > MAX_MESH_BYTES:
         raise MinimarketError(f"{path}: is larger than the limit of {MAX_MESH_BYTES:,} bytes. Simplify the mesh.")

@@ -104,7 +104,7 @@ def test_conflicts_stop_everything_until_the_user_chooses_and_replacing_can_be_u
     assert outcomes(import_data(theirs, ours, on_conflict="skip"))[RED] == "skipped"
     assert outcomes(import_data(theirs, ours, on_conflict="replace"))[RED] == "replaced"
     assert len(open_item(ours / RED).views) == 2
-    with pytest.raises(MinimarketError, match="Remove that one first"):
+    with pytest.raises(MinimarketError, match="--swap"):
         minimarket.restore_item(ours, RED)
     earlier = minimarket.removed_items(ours)[0].ticket
     minimarket.remove_item(ours, RED)

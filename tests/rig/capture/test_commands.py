@@ -57,3 +57,8 @@ def test_a_calibration_that_is_damaged_or_of_other_cameras_is_refused(rig, tmp_p
     stored.write_bytes(stored.read_bytes()[:5000])
     with pytest.raises(MinimarketError, match="damaged"):
         capture(CODE, tmp_path / "shop", rig)
+
+
+def test_an_item_with_no_barcode_is_offered_a_code_that_the_dataset_lacks(cli, tmp_path):
+    (tmp_path / "2900000000018").mkdir()
+    assert "in-store code 2900000000025" in cli("capture", "Apple", "--dataset", tmp_path, fails=True).stderr

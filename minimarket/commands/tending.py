@@ -1,0 +1,90 @@
+"""`check`, `rename`, `remove` and `restore`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from minimarket.commands.terminal import Json, example, print_json, progress_bars
+
+app = typer.Typer()
+
+_Dataset = Annotated[Path, typer.Option(metavar="DIR", help="The dataset.")]
+
+
+@app.command(epilog=example("check groceries"))
+def check(
+    dataset: Annotated[Path, typer.Argument(metavar="DATASET", help="A dataset, or one item's folder.")],
+    json: Json = False,
+) -> None:
+    """Verify every file of a dataset.
+
+    It finds missing, damaged and duplicate views, and one product under two codes.
+    """
+    from minimarket.rig.capture import checking
+
+    with progress_bars() as progress:
+        checked = checking.check(dataset, progress)
+    if json:
+        print_json(checked)
+    else:
+        for finding in checked.findings:
+            print(finding)
+    counted = f"{checked.views:,} views of {checked.items:,} item{'s' * (checked.items != 1)}"
+    if checked.findings:
+        sys.exit(f"{dataset}: {len(checked.findings):,} to repair among {counted}.")
+    if not json:
+        print(f"{dataset}: all {counted} are sound.")
+
+
+@app.command(
+    epilog=example(
+        "rename 5410126116953 --dataset groceries --name 'Biscuit spread'",
+        "rename ketchup-views --dataset groceries --code 8715700421698",
+    )
+)
+def rename(
+    item: Annotated[str, typer.Argument(help="Its code, name or folder as they are now.")],
+    dataset: _Dataset,
+    name: Annotated[str | None, typer.Option(help="The new name.")] = None,
+    code: Annotated[str | None, typer.Option(help="The new barcode.")] = None,
+    json: Json = False,
+) -> None:
+    """Give an item another name or code."""
+    from minimarket.exchange.renaming import rename_item
+
+    listed = rename_item(dataset, item, name=name, code=code)
+    if json:
+        print_json(listed)
+    else:
+        print(f"{dataset / listed.folder} is now {listed.key} ({listed.name}).")
+
+
+@app.command(epilog=example("remove 'Biscuit spread' --dataset groceries"))
+def remove(item: Annotated[str, typer.Argument(help="A code or name.")], dataset: _Dataset, json: Json = False) -> None:
+    """Take an item out of a dataset. `restore` puts it back."""
+    from minimarket.exchange.removing import REMOVED, remove_item
+
+    removed = remove_item(dataset, item)
+    if json:
+        print_json(removed)
+    else:
+        print(f"Moved {removed.item.key} ({removed.item.name}) to {dataset / REMOVED / removed.ticket}.")
+
+
+@app.command(epilog=example("restore --dataset groceries", "restore 5410126116953 --dataset groceries --swap"))
+def restore(
+    dataset: _Dataset,
+    item: Annotated[str | None, typer.Argument(help="A code or name. Left out, the last one removed.")] = None,
+    swap: Annotated[bool, typer.Option("--swap", help="Remove the item that has taken its place.")] = False,
+    json: Json = False,
+) -> None:
+    """Put back an item that `remove` or `import` took out."""
+    from minimarket.exchange.removing import restore_item
+
+    listed = restore_item(dataset, item, swap=swap)
+    if json:
+        print_json(listed)
+    else:
+        print(f"Restored {listed.key} ({listed.name}), with {listed.views:,} views.")

@@ -1,0 +1,39 @@
+"""Giving an item another name or code, without touching its views."""
+
+from pathlib import Path
+
+import msgspec
+
+from minimarket.core.dataset import View, open_item
+from minimarket.core.errors import MinimarketError
+from minimarket.core.files import PathLike
+from minimarket.core.listing import Listed, list_items
+from minimarket.core.scanned import typed_code
+from minimarket.exchange.removing import find_item
+from minimarket.rig.locks import item_lock
+
+
+def rename_item(dataset: PathLike, item: str, *, name: str | None = None, code: str | None = None) -> Listed:
+    """Change the name or the code of the item with this code, name or folder name. A new code moves its folder."""
+    name = " ".join((name or "").encode(errors="replace").decode().split())
+    if not name and code is None:
+        raise MinimarketError("There is nothing to change. Give --name, --code or both.")
+    dataset, listed = Path(dataset), find_item(dataset, item)
+    code = None if code is None else typed_code(code)
+    folder, home = dataset / listed.folder, dataset / (code or listed.folder)
+    with item_lock(dataset, listed.key):
+        others = [other.key for other in list_items(dataset) if other.folder != listed.folder]
+        if code in others or (home != folder and home.exists()):
+            raise MinimarketError(f"{dataset}: already has an item {code}. Remove that one first, or check the code.")
+        opened = open_item(folder)
+        opened.record.name, opened.record.code = name or opened.record.name, code or opened.record.code
+        try:
+            msgspec.convert(msgspec.to_builtins(opened.views), list[View])
+        except msgspec.ValidationError:
+            raise MinimarketError(
+                f"{folder}: has views with : or \\ in their names. Rename those files first."
+            ) from None
+        # The record says what an item is, so a stop between these two lines leaves only a folder with its old name.
+        opened.save()
+        folder.rename(home)
+    return find_item(dataset, home.name)
