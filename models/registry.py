@@ -27,6 +27,7 @@ _BUILT_IN = {
     "pointnext": "PointNeXt",
     "fpt": "FPT",
     "pointenet": "PointeNet",
+    "hybrid": "Hybrid",
 }
 
 

@@ -36,7 +36,7 @@ def test_a_broken_package_is_named(their_package):
 
 def test_listing_names_imports_no_network():
     code = "import sys; from minimarket.models import registry; print(len(registry.names()), 'torch' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["11", "False"]
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["12", "False"]
 
 
 def test_settings_typed_as_text_survive_a_trip_through_json():
