@@ -183,6 +183,8 @@ def _write(hdf5: h5py.File, item: Item, cut: _Cut, advance: Callable[[int], None
     used = np.flatnonzero(counts)
     groups = np.array([item.views[index].group for index in used]) if by_step else group_alike(outlines[used])
     hdf5["view"], hdf5["group"] = (np.repeat(values, counts[used]).astype(np.int32) for values in (used, groups))
+    if None not in (levels := [item.views[index].level for index in used]):
+        hdf5["level"] = np.repeat(np.array(levels, np.float32), counts[used])
     hdf5["view_files"] = np.array([os.fsencode(each.file) for each in item.views])
     return count
 

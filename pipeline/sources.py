@@ -35,6 +35,10 @@ class Source(Protocol):
     def groups(self) -> np.ndarray:
         """Each row's group."""
 
+    @property
+    def levels(self) -> np.ndarray | None:
+        """Each row's light level, if all are known."""
+
     def draw(self, row: int, chance: float) -> tuple[np.ndarray, np.ndarray]:
         """A chunk's real points, and their colours from 0 to 1. `chance`, in [0, 1), picks among a view's chunks."""
 
@@ -59,6 +63,10 @@ class ChunkFile:
             return self.file["group"][:]
         return _by_geometry([outline(self.draw(row, 0)[0]) for row in range(len(self.points))])
 
+    @property
+    def levels(self) -> np.ndarray | None:
+        return self.file["level"][:] if "level" in self.file else None
+
     def draw(self, row: int, chance: float) -> tuple[np.ndarray, np.ndarray]:
         points, colors = self._points[row], self._colors[row]
         if points[-1].tolist() == [0, 0, 0]:
@@ -81,6 +89,11 @@ class Views:
         if self.grouping == BY_STEP:
             return np.array([EMPTY if view.points == 0 else view.group for view in self.item.views])
         return _by_geometry([outline(sorted_view(self.item, view, None).points) for view in self.item.views])
+
+    @property
+    def levels(self) -> np.ndarray | None:
+        levels = [view.level for view in self.item.views]
+        return None if None in levels else np.array(levels)
 
     def draw(self, row: int, chance: float) -> tuple[np.ndarray, np.ndarray]:
         cloud = sorted_view(self.item, self.item.views[row], self.voxel)

@@ -1,6 +1,6 @@
 """Label a scene of any size with a point network: resample it, cut it into tiles, and join the answers into things."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
@@ -9,14 +9,17 @@ from pykdtree.kdtree import KDTree
 from minimarket.core.cloud import Cloud
 from minimarket.core.errors import MinimarketError
 from minimarket.core.scene import Scene
+from minimarket.core.settings import validate
 from minimarket.models import registry
 from minimarket.pipeline.density import filled_in, spacing, thinned
 from minimarket.pipeline.groups import components
 from minimarket.pipeline.parallel import in_order
 from minimarket.pipeline.points import network as net
+from minimarket.pipeline.points.recipe import Inputs
 from minimarket.pipeline.points.samples import Sample
 from minimarket.pipeline.result import Result, make_things
 from minimarket.pipeline.runs import RECORD, Run
+from minimarket.pipeline.tensors import read_tensors
 
 _VOXELS_PER_SPACING = 1.5**0.5
 """A plane at a random slant passes through 1.5 voxels for each square of their side."""
@@ -24,22 +27,19 @@ _MOST_FILLING = 4
 _BATCH_POINTS = 20_000
 _SMALLEST_THING = 0.025**2
 """In square metres."""
+_BLOCK = 10.0
+"""No tile is wider than this many metres, which the finest voxel grid of a network still spans."""
+
+Classifier = Callable[[Sequence[Sample]], list[np.ndarray]]
+"""For each sample, the probability that each point is the target."""
 
 
-class PointFinder:
-    def __init__(self, run: Run) -> None:
-        if not (path := run.folder / net.WEIGHTS).is_file():
-            raise MinimarketError(f"{run.folder}: has no {net.WEIGHTS} yet. Run `minimarket train` again to go on.")
-        try:
-            self.network = registry.build(run.record.model, run.record.settings.get("network"))
-        except ValueError as error:
-            raise MinimarketError(f"{run.folder / RECORD}: {error}") from None
-        tensors, notes = net.read_tensors(path)
-        net.load_weights(self.network, tensors, path)
-        self.network.to(net.best_device())
-        self.names = run.record.items
-        self.spacing: float = notes["spacing"]
-        self._tile_points = max(int(1.4 * notes["sample_points"]), 64)  # Halving leaves tiles 70% full on average.
+class TiledFinder:
+    """Shows a scene to a classifier in tiles that are as dense and as large as the samples that it learnt from."""
+
+    def __init__(self, classify: Classifier, names: Mapping[str, str], density: Mapping[str, float]) -> None:
+        self.classify, self.names, self.spacing = classify, names, density["spacing"]
+        self._tile_points = max(int(1.4 * density["sample_points"]), 64)  # Halving leaves tiles 70% full on average.
 
     def label(self, scene: Scene, item: str | None = None) -> Result:
         labels, measured = np.zeros(len(scene.cloud), np.int32), scene.cloud.measured()
@@ -68,10 +68,10 @@ class PointFinder:
                 prepared.append((rows, Sample(tile.points, tile.colors / np.float32(255), np.zeros(len(tile), bool))))
             return prepared
 
-        tiles = self._tiles(cloud.points, np.arange(len(cloud)))
+        tiles = (tile for rows in _blocks(cloud.points) for tile in self._tiles(cloud.points, rows))
         batches = iter(lambda: list(islice(tiles, max(_BATCH_POINTS // self._tile_points, 1))), [])
         for batch in in_order(prepare, batches):
-            for (rows, _), own in zip(batch, net.target_chances(self.network, [s for _, s in batch]), strict=True):
+            for (rows, _), own in zip(batch, self.classify([sample for _, sample in batch]), strict=True):
                 chances[rows] = own[: len(rows)]
         return chances, areas
 
@@ -103,3 +103,37 @@ class PointFinder:
         ranks = np.argsort(np.argsort(-sizes, kind="stable")) + 1
         parts[rows] = np.where(sizes >= _SMALLEST_THING, ranks, 0)[patches]
         return parts
+
+
+class PointFinder(TiledFinder):
+    def __init__(self, run: Run) -> None:
+        if not (path := run.folder / net.WEIGHTS).is_file():
+            raise MinimarketError(f"{run.folder}: has no {net.WEIGHTS} yet. Run `minimarket train` again to go on.")
+        try:
+            self.network = registry.build(run.record.model, run.record.settings.get("network"))
+        except ValueError as error:
+            raise MinimarketError(f"{run.folder / RECORD}: {error}") from None
+        tensors, notes = read_tensors(path, "torch")
+        net.load_weights(self.network, tensors, path)
+        self.network.to(net.best_device())
+        self.folder, self.inputs = (
+            run.folder,
+            validate(Inputs, run.record.settings.get("inputs", {}), run.folder / RECORD),
+        )
+        super().__init__(self._classify, run.record.items, notes)
+
+    def _classify(self, samples: Sequence[Sample]) -> list[np.ndarray]:
+        return net.target_chances(self.network, [sample.shown(self.inputs) for sample in samples])
+
+
+def _blocks(points: np.ndarray) -> list[np.ndarray]:
+    """The rows in each cube of a coarse grid that is centred on the scene, less the cubes with only a stray or two.
+
+    In a tile with the scene's own points, a far stray would pull the tile's centre away from them.
+    """
+    cubes = np.rint((points - np.median(points[:: len(points) // 4096 + 1], axis=0)) / _BLOCK)
+    is_far = cubes.any(axis=1)
+    far = np.flatnonzero(is_far)
+    _, cube, counts = np.unique(cubes[far] + 0.0, axis=0, return_inverse=True, return_counts=True)
+    blocks = [np.flatnonzero(~is_far), *np.split(far[cube.ravel().argsort(kind="stable")], counts.cumsum()[:-1])]
+    return [rows for rows in blocks if len(rows) > 2]

@@ -1,19 +1,14 @@
 """Feeding a point network, scoring its answers, and keeping its tensors on disk."""
 
-import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 
-from minimarket.core.errors import MinimarketError
-from minimarket.core.files import FORMAT, check_format, write_bytes
 from minimarket.models.batch import Batch
 from minimarket.pipeline.points.samples import Sample
+from minimarket.pipeline.tensors import damaged
 
 WEIGHTS = "weights.safetensors"
 TARGET = 0
@@ -58,27 +53,8 @@ def point_scores(answers: Iterable[tuple[np.ndarray, np.ndarray]]) -> dict[str, 
     }
 
 
-def write_tensors(path: Path, tensors: dict[str, torch.Tensor], notes: dict[str, Any]) -> None:
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_bytes(path, save(plain, {"minimarket": json.dumps({"format": FORMAT} | notes)}))
-
-
-def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
-    try:
-        with safe_open(path, "pt") as file:
-            notes = json.loads((file.metadata() or {})["minimarket"])
-            check_format(path, notes.pop("format"))
-            return {name: file.get_tensor(name).clone() for name in file.keys()}, notes  # noqa: SIM118
-    except (SafetensorError, KeyError, ValueError):
-        raise damaged(path) from None
-
-
 def load_weights(network: torch.nn.Module, tensors: dict[str, torch.Tensor], path: Path) -> None:
     try:
         network.load_state_dict(tensors)
     except RuntimeError:
         raise damaged(path) from None
-
-
-def damaged(path: Path) -> MinimarketError:
-    return MinimarketError(f"{path}: is cut off, or is from another run. Restore it, or train again with --overwrite.")

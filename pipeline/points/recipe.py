@@ -76,6 +76,16 @@ class Composing(Settings):
     """By default, one sample for each of the target's training chunks or views."""
     validation: PositiveInt | None = None
     """By default, a quarter as many, from 16 to 400."""
+    keep_test: bool = False
+    """First set a fifth of each item's groups aside, which neither train nor choose the epoch."""
+    light: Literal["all", "brightest"] = "all"
+
+
+class Inputs(Settings):
+    """What the network is shown of a sample, and later of a scene."""
+
+    color: bool = True
+    smooth: bool = False
 
 
 class Recipe(Settings):
@@ -86,7 +96,18 @@ class Recipe(Settings):
     schedule: Schedule = Schedule()
     loss: LossTerms = LossTerms()
     samples: Composing = Composing()
+    inputs: Inputs = Inputs()
     network: dict[str, Any] = Field(default_factory=dict)
+
+
+def laid_over(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Recipes as one. A later one's keys win, within sections such as `optimizer` too."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+            merged[key] = merged[key] | value if both else value
+    return merged
 
 
 def read_recipe(
@@ -102,10 +123,7 @@ def read_recipe(
     if name not in registry.names():
         raise MinimarketError(f"There is no model called {name!r}. `minimarket models` lists them.")
     own = RECIPES / f"{name}.yaml"
-    merged = read_yaml(own) if own.is_file() else {}
-    for key, value in (given | ({"epochs": epochs} if epochs else {})).items():
-        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = merged[key] | value if both else value
+    merged = laid_over(read_yaml(own) if own.is_file() else {}, given, {"epochs": epochs} if epochs else {})
     recipe = validate(Recipe, merged, source)
     try:
         return recipe.model_copy(update={"network": registry.settings(name, recipe.network)})

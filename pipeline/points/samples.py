@@ -1,10 +1,12 @@
 """What a point network trains on: samples composed as they are needed, or those of a composed file."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
+from statistics import fmean
+from typing import Any, Protocol
 
 import numpy as np
 from pykdtree.kdtree import KDTree
@@ -14,11 +16,15 @@ from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError, Progress
 from minimarket.pipeline import hdf5
 from minimarket.pipeline.composer import Composer, Placed
+from minimarket.pipeline.density import spacing
 from minimarket.pipeline.groups import group_alike, held_out, outline
-from minimarket.pipeline.points.recipe import Composing
-from minimarket.pipeline.sources import identify, open_sources
+from minimarket.pipeline.points.recipe import Composing, Inputs
+from minimarket.pipeline.points.smoothing import smoothed
+from minimarket.pipeline.sources import EMPTY, Source, identify, open_sources
 
 _STRAY = 0.02
+_GREY = 0.5
+_AS_CAPTURED = Inputs()
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,11 @@ class Sample:
             np.repeat([each.item == target for each in objects], [len(each.points) for each in objects]),
         )
 
+    def shown(self, inputs: Inputs) -> "Sample":
+        """The same rows, as a recipe's network sees them."""
+        points = smoothed(self.points) if inputs.smooth else self.points
+        return Sample(points, self.colors if inputs.color else np.full_like(self.colors, _GREY), self.is_target)
+
 
 class Samples(Protocol):
     target: str
@@ -54,17 +65,60 @@ class Samples(Protocol):
     def validation(self, index: int) -> Sample: ...
 
 
-def open_samples(path: Path, target: str | None, settings: Composing, seed: int, progress: Progress) -> Samples:
+def open_samples(
+    path: Path, target: str | None, settings: Composing, seed: int, progress: Progress, inputs: Inputs = _AS_CAPTURED
+) -> Samples:
     if not path.exists():
         raise MinimarketError(f"{path}: does not exist. Give a dataset, a chunk folder or a composed file.")
-    return Stored(path, target, seed, progress) if path.is_file() else Fresh(path, target, settings, seed, progress)
+    if not path.is_file():
+        return Fresh(path, target, settings, seed, progress, inputs)
+    if settings.keep_test or settings.light != "all":
+        raise MinimarketError(f"{path}: is composed already. For samples.light or keep_test, give a dataset or chunks.")
+    return Stored(path, target, seed, progress, inputs)
+
+
+def density(samples: Samples) -> dict[str, float]:
+    """What a scene must be resampled and tiled to, so that it looks like the training data."""
+    spread = [samples.training(index) for index in range(32)]
+    spacings = [own for sample in spread if (own := spacing(sample.points)) > 0]
+    points = fmean(len(sample.points) for sample in spread)
+    return {"spacing": float(np.median(spacings or [0.005])), "sample_points": points}
+
+
+def _narrowed(source: Source, settings: Composing, seed: int, where: Path) -> Source:
+    """The source without its test groups, or its dimmer light levels, if the settings say so."""
+    if not settings.keep_test and settings.light == "all":
+        return source
+    groups = source.groups.copy()
+    if settings.keep_test:  # These are the groups that a composer of the whole source validates on.
+        real = np.flatnonzero(groups != EMPTY)
+        groups[real[held_out(groups[real], seed)]] = EMPTY
+    if settings.light == "brightest":
+        if (levels := source.levels) is None or levels.min() == levels.max():
+            raise MinimarketError(
+                f"{where}: item {source.key} does not record several light levels, so there is no brightest. "
+                "Capture it at several, or set samples.light to all."
+            )
+        groups[levels < levels.max()] = EMPTY
+    narrowed: Any = copy(source)
+    narrowed.groups = groups
+    return narrowed
 
 
 class Fresh:
     """Composed from a dataset or a chunk folder, so that no sample is ever seen twice."""
 
-    def __init__(self, path: Path, target: str | None, settings: Composing, seed: int, progress: Progress) -> None:
-        sources = open_sources(path, settings.points, settings.voxel)
+    def __init__(
+        self,
+        path: Path,
+        target: str | None,
+        settings: Composing,
+        seed: int,
+        progress: Progress,
+        inputs: Inputs = _AS_CAPTURED,
+    ) -> None:
+        self.whole, self.inputs = open_sources(path, settings.points, settings.voxel), inputs
+        sources = [_narrowed(source, settings, seed, path) for source in self.whole]
         if target is None:
             raise MinimarketError(
                 f"{path}: a point network learns one item. Name it with --target, such as --target {sources[0].key}."
@@ -73,26 +127,29 @@ class Fresh:
         if not composer.can_validate:
             raise MinimarketError(
                 f"{path}: has too few views to keep some for validation. "
-                "The target and one other item each need views of at least two poses."
+                f"The target and one other item each need views of at least {2 + settings.keep_test} poses."
             )
         found = sources[composer.target]
         self.target, self.name = found.key, found.name
-        self.per_epoch = settings.per_epoch or int((~held_out(found.groups, seed)).sum())
+        self.per_epoch = settings.per_epoch or int((~held_out(found.groups[found.groups != EMPTY], seed)).sum())
         self.for_validation = settings.validation or min(max(self.per_epoch // 4, 16), 400)
         self.grouping, self.simulated = composer.grouping, composer.simulated
         self.fingerprint = composer.fingerprint()
 
     def training(self, index: int) -> Sample:
-        return Sample.of(self.composer.sample(index, False), self.composer.target)
+        return Sample.of(self.composer.sample(index, False), self.composer.target).shown(self.inputs)
 
     def validation(self, index: int) -> Sample:
-        return Sample.of(self.composer.sample(index, True), self.composer.target)
+        return Sample.of(self.composer.sample(index, True), self.composer.target).shown(self.inputs)
 
 
 class Stored:
     """From a composed file, ours or the paper's authors'."""
 
-    def __init__(self, path: Path, target: str | None, seed: int, progress: Progress) -> None:
+    def __init__(
+        self, path: Path, target: str | None, seed: int, progress: Progress, inputs: Inputs = _AS_CAPTURED
+    ) -> None:
+        self.inputs = inputs
         self.file = file = hdf5.open_hdf5(path)
         arrays = hdf5.arrays(file, hdf5.SAMPLE_KEYS, "Give a dataset, a whole chunk folder or a composed file.")
         self._arrays, self._ours = [hdf5.Rows(array) for array in arrays], "format" in file.attrs
@@ -114,10 +171,10 @@ class Stored:
         self._order = lru_cache(2)(lambda epoch: np.random.default_rng([seed, epoch]).permutation(training))
 
     def training(self, index: int) -> Sample:
-        return self.read(self._order(index // self.per_epoch)[index % self.per_epoch])
+        return self.read(self._order(index // self.per_epoch)[index % self.per_epoch]).shown(self.inputs)
 
     def validation(self, index: int) -> Sample:
-        return self.read(self._validation[index])
+        return self.read(self._validation[index]).shown(self.inputs)
 
     def read(self, row: int) -> Sample:
         points, colors, labels = (array[row] for array in self._arrays)

@@ -17,12 +17,12 @@ from minimarket.core.files import PathLike
 from minimarket.models import registry
 from minimarket.models.batch import Batch
 from minimarket.models.losses import Loss
-from minimarket.pipeline.density import spacing
 from minimarket.pipeline.parallel import in_order
 from minimarket.pipeline.points import network as net
 from minimarket.pipeline.points.recipe import Optimizer, Recipe
-from minimarket.pipeline.points.samples import Sample, Samples, open_samples
+from minimarket.pipeline.points.samples import Sample, Samples, density, open_samples
 from minimarket.pipeline.runs import Run, RunRecord, training_run
+from minimarket.pipeline.tensors import read_tensors, write_tensors
 
 CHECKPOINT = "checkpoint.safetensors"
 _SECONDS_BETWEEN_CHECKPOINTS = 30
@@ -39,7 +39,7 @@ def train_points(
     overwrite: bool,
     progress: Progress,
 ) -> Run:
-    samples = open_samples(Path(data), target, recipe.samples, seed, progress)
+    samples = open_samples(Path(data), target, recipe.samples, seed, progress, recipe.inputs)
     record = RunRecord(
         model=recipe.model,
         items={samples.target: samples.name},
@@ -152,24 +152,17 @@ class _Trainer:
         state.validated_at = state.step
         if state.best is None or scores["iou"] >= state.best["iou"]:
             state.best = scores | {"best_epoch": math.ceil(state.step / self.per_epoch)}
-            net.write_tensors(self.run.folder / net.WEIGHTS, self.network.state_dict(), self._density())
-
-    def _density(self) -> dict[str, float]:
-        """What a scene must be resampled and tiled to, so that it looks like the training data."""
-        spread = [self.samples.training(index) for index in range(32)]
-        spacings = [own for sample in spread if (own := spacing(sample.points)) > 0]
-        points = fmean(len(sample.points) for sample in spread)
-        return {"spacing": float(np.median(spacings or [0.005])), "sample_points": points}
+            write_tensors(self.run.folder / net.WEIGHTS, self.network.state_dict(), density(self.samples))
 
     def _save(self) -> None:
         tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
         for index, own in self.optimizer.state_dict()["state"].items():
             tensors |= {f"{index}/{name}": value for name, value in own.items()}
         self.run.save()
-        net.write_tensors(self.run.folder / CHECKPOINT, tensors, {"state": asdict(self.state)})
+        write_tensors(self.run.folder / CHECKPOINT, tensors, {"state": asdict(self.state)})
 
     def _resume(self) -> _State:
-        tensors, notes = net.read_tensors(path := self.run.folder / CHECKPOINT)
+        tensors, notes = read_tensors(path := self.run.folder / CHECKPOINT, "torch")
         parts: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
         for key, value in tensors.items():
             owner, _, name = key.partition("/")
