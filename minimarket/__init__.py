@@ -16,6 +16,7 @@ _HOMES = {
     "Frame": "core.frame",
     "MinimarketError": "core.errors",
     "Pinhole": "core.camera",
+    "benchmark": "benchmarking",
     "chunk": "pipeline.chunk",
     "compose": "pipeline.compose",
     "evaluate": "pipeline.evaluate",
@@ -53,6 +54,7 @@ _HOMES = {
     "open_dataset": "core.dataset",
     "read_cloud": "core.formats",
     "read_scene": "core.scene",
+    "write_scene": "core.scene",
 }
 __all__ = list(_HOMES)
 

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import typer
 from minimarket.commands import (
     batching,
     bench,
+    benchmarking,
     capturing,
     datasets,
     demonstration,
@@ -36,6 +38,7 @@ for group in (
     tending,
     datasets,
     learning,
+    benchmarking,
     exchange,
 ):
     app.add_typer(group.app)
@@ -57,6 +60,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An item's name may have letters that the terminal lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except Exception as error:

@@ -1,0 +1,1 @@
+"""The SUODO benchmarks: train each network on one target, and score all on the same unseen samples and scenes."""

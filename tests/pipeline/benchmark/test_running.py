@@ -1,0 +1,191 @@
+import csv
+import json
+import shutil
+
+import pytest
+from typer.testing import CliRunner
+
+from minimarket.cli import app
+from minimarket.core.dataset import open_item
+from minimarket.core.errors import MinimarketError
+from minimarket.core.pcd import write_pcd
+from minimarket.core.scene import write_scene
+from minimarket.pipeline.benchmark.plan import COLORS, benchmark_names, read_plan
+from minimarket.pipeline.benchmark.running import claimed
+from tests.pipeline.made_up import BLUE, GREEN, RED, squares, write_item
+
+FRAIL = """
+import os, signal, torch
+
+class Greedy(torch.nn.Linear):
+    def __init__(self, classes: int):
+        super().__init__(3, classes)
+
+    def forward(self, batch):
+        print("[not progress")
+        return torch.empty(1 << 58)
+
+class Killed(Greedy):
+    def forward(self, batch):
+        os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def by_name(report):
+    return {row["name"]: row for row in report.rows}
+
+
+def test_the_tables_have_our_figures_beside_the_papers_and_a_picture_of_each_scene(run, worked, tmp_path):
+    write_scene(tmp_path / "scenes/with", squares(RED, GREEN))
+    write_scene(tmp_path / "scenes/without", squares(GREEN, BLUE))
+    write_pcd(tmp_path / "scenes/unlabelled.pcd", squares(RED).cloud)
+    report = run(scenes=tmp_path / "scenes")
+    colors, network = csv.DictReader(report.csv.read_text().splitlines())
+    assert (colors["rank"], colors["name"], network["rank"], network["name"]) == ("1", COLORS, "2", "pointnet2")
+    assert float(colors["iou"]) > 0.7 > float(network["iou"]) and float(colors["look_alike"]) == 0
+    assert float(colors["scene_iou"]) == 1 and float(colors["scene_false_alarms"]) == 0
+    assert (network["parameters"], network["paper_parameters"], network["paper_miou"]) == ("0.966754", "0.97", "93.7")
+    assert float(network["peak_gb"]) > 0.1 and float(network["epoch_seconds"]) > 0
+    assert "(tiny size, simulated data)" in (text := report.markdown.read_text()) and f"Green jar ({GREEN})" in text
+    assert "| pointnet2 | 0.97 | 0.97 |" in text and report.page.read_text().count("<img") == 6
+
+
+def test_run_again_it_does_only_what_is_new_and_keeps_the_other_rows(run, worked, tmp_path):
+    def done(**options):
+        worked.clear()
+        return by_name(run(**options)), list(worked)
+
+    first, _ = done()
+    weights = tmp_path / "out/runs/pointnet2/weights.safetensors"
+    assert done() == (first, [])
+    rows, names = done(networks="pointcnn")
+    assert names == ["pointcnn"] and rows["pointnet2"]["iou"] == first["pointnet2"]["iou"]
+
+    # Another look-alike scores every row again, and trains none.
+    trained = weights.stat().st_mtime_ns
+    _, names = done(networks="pointcnn", look_alike="blue jar")
+    assert sorted(names) == [COLORS, "pointcnn", "pointnet2"] and weights.stat().st_mtime_ns == trained
+    rows, _ = done(epochs=10**6, minutes=0.005)
+    assert 1 <= rows["pointnet2"]["epochs"] < 1000 and rows["pointcnn"]["epochs"] == 1
+
+
+def test_another_job_is_refused_and_loses_nothing_unless_told_to_overwrite(run, worked, dataset, size, tmp_path):
+    before = run().csv.read_text()
+    (other := tmp_path / size.name).write_text(size.read_text().replace("members: 6", "members: 4"))
+    fewer = shutil.copytree(dataset, tmp_path / "fewer", ignore=shutil.ignore_patterns(BLUE))
+    for options, message in (
+        ({"target": GREEN}, "its target"),
+        ({"seed": 1}, "its seed"),
+        ({"size": other}, "another network"),
+        ({"data": fewer}, "its dataset"),
+    ):
+        with pytest.raises(MinimarketError, match=f"{message}.*--overwrite"):
+            run(**options)
+    assert run().csv.read_text() == before
+    assert set(by_name(run(target=GREEN, networks="pointcnn", overwrite=True))) == {COLORS, "pointcnn"}
+
+
+def test_a_network_that_runs_out_of_memory_or_is_killed_is_a_row_and_not_the_end(run, worked, tmp_path, monkeypatch):
+    (tmp_path / "frail.py").write_text(FRAIL)
+    (record := tmp_path / "frail-1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: frail\nVersion: 1\n")
+    (record / "entry_points.txt").write_text("[minimarket.networks]\ngreedy = frail:Greedy\nkilled = frail:Killed\n")
+    run()
+    monkeypatch.undo()
+    monkeypatch.syspath_prepend(tmp_path)
+    report = run(networks="killed, greedy")
+    statuses = {name: row["status"] for name, row in by_name(report).items()}
+    assert statuses == {COLORS: "done", "pointnet2": "done", "greedy": "out of memory", "killed": "killed"}
+    assert "| greedy | out of memory |" in report.markdown.read_text()
+
+
+def test_the_published_folder_needs_no_set_up(run, worked, dataset, tmp_path):
+    folders = {RED: "biscuit_spread_lotus_400gm", GREEN: f"chocolate_spread_{GREEN}", BLUE: "no code"}
+    for code, name in folders.items():
+        item = open_item(dataset / code)
+        for view in item.views:
+            file = f"angle_{view.step}_light_{view.level:.0f}_noise_1_cam1.pcd"
+            write_pcd(tmp_path / "published/objects" / name / file, item.read(view))
+    write_pcd(tmp_path / "published/scenes/scene_1.pcd", squares(RED, GREEN).cloud)
+    report = run(data=tmp_path / "published")
+    assert "split by turntable step" in report.summary and f"chocolate_spread ({GREEN})" in report.summary
+    assert by_name(report)[COLORS]["iou"] > 0.7 and "scene_1" in report.page.read_text()
+    assert run(data=tmp_path / "published").rows == report.rows and len(worked) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "network", "rows"),
+    [
+        ("light", "pointnet2", {"pointnet2-all-levels", "pointnet2-one-level"}),
+        ("colour", "pointnet2", {"pointnet2-colour", "pointnet2-shape"}),
+        ("depth", "pointnet2", {"pointnet2-raw", "pointnet2-filtered"}),
+        ("hybrid", "hybrid", {"hybrid"}),
+    ],
+)
+def test_each_open_question_trains_rows_that_differ(run, worked, tmp_path, name, network, rows):
+    assert {row["name"] for row in run(name, networks=network).rows if row["status"] == "done"} == rows | {COLORS}
+    histories = {str(json.loads((tmp_path / f"out/runs/{row}/metrics.json").read_text())["history"]) for row in rows}
+    assert len(histories) == len(rows)
+
+
+def test_an_items_name_stays_text_and_the_look_alike_is_found_by_colour(run, worked, dataset, tmp_path):
+    data = shutil.copytree(dataset, tmp_path / "data")
+    twin = open_item(write_item(data / "twin", BLUE))
+    twin.record.code, twin.record.name = None, "<script>|*"
+    twin.save()
+    report = run(data=data, target=BLUE)
+    assert "look-alike is <script>|* (twin)" in report.summary and by_name(report)[COLORS]["look_alike"] > 0.7
+    assert "<script>" not in report.page.read_text() and r"\<script\>\|\*" in report.markdown.read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"name": "suodo"}, "is no benchmark.*suodo-20480"),
+        ({"size": "small"}, "--size"),
+        ({"networks": "pointnet2,pointnet9"}, "no model called 'pointnet9'"),
+        ({"target": "4006381333931"}, "has no item"),
+        ({"look_alike": RED}, "the target itself"),
+        ({"minutes": 0}, "--minutes"),
+        ({"scenes": "nowhere"}, "does not exist"),
+    ],
+)
+def test_bad_options_are_refused_before_a_folder_is_made(run, tmp_path, options, message):
+    with pytest.raises(MinimarketError, match=message):
+        run(**options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_of_other_files_and_one_in_use_are_refused(run, tmp_path):
+    with claimed(tmp_path / "out"), pytest.raises(MinimarketError, match="another benchmark"):
+        run()
+    (tmp_path / "out/benchmark.json").rename(tmp_path / "out/mine.json")
+    with pytest.raises(MinimarketError, match="not a benchmark's folder"):
+        run(overwrite=True)
+
+
+def test_every_benchmark_unrolls_at_both_sizes_and_the_two_tables_have_the_papers_rows():
+    for name in benchmark_names():
+        full, reduced = (read_plan(name, size, None, None) for size in ("full", "reduced"))
+        assert [own.name for own in full.entries] == [own.name for own in reduced.entries]
+        assert all(own.recipe.samples.keep_test for own in full.entries + reduced.entries)
+        if name.startswith("suodo"):
+            samples = full.baseline.samples
+            assert name == f"suodo-{samples.points * (samples.aliens + 1)}"
+            epochs = {key: row.epochs for key, row in full.benchmark.paper.items()}
+            assert {own.name: own.recipe.epochs for own in full.entries} == epochs
+            assert len(epochs) == (11 if samples.points == 2048 else 4)
+
+
+def test_a_variant_may_not_change_the_samples_that_all_are_scored_on(tmp_path):
+    (tmp_path / "own.yaml").write_text("title: Mine\nnetworks: [pointnet]\nvariants: {few: {samples: {aliens: 1}}}")
+    with pytest.raises(MinimarketError, match=r"pointnet-few has its own samples\.aliens"):
+        read_plan(tmp_path / "own.yaml", "full", None, None)
+
+
+def test_the_command_prints_the_tables_or_one_json_document(worked, dataset, size, tmp_path):
+    words = ["benchmark", "suodo-81920", dataset, "--target", "red jar", "--size", size, "--networks", "pointnet2"]
+    words = list(map(str, [*words, "--out", tmp_path]))
+    assert "Target IoU" in CliRunner().invoke(app, words).stdout
+    rows = json.loads(CliRunner().invoke(app, [*words, "--json"]).stdout)["rows"]
+    assert {row["name"]: row["paper_miou"] for row in rows} == {COLORS: None, "pointnet2": 94.5}
