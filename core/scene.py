@@ -71,9 +71,9 @@ def read_scene(path: PathLike) -> Scene:
     return _read_folder(path) if path.is_dir() else Scene(scene_name(path), read_scene_cloud(path))
 
 
-def write_scene(folder: Path, scene: Scene, depth_scale: float = 0.001) -> None:
+def write_scene(folder: PathLike, scene: Scene, depth_scale: float = 0.001) -> None:
     """Write a scene that is a frame. `scene.json` goes last, so a folder that has it is whole."""
-    frame = scene.data
+    folder, frame = Path(folder), scene.data
     if not isinstance(frame, Frame):
         raise TypeError("only a frame can be written as a scene folder")
     steps = np.rint(frame.depth / depth_scale)

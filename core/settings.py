@@ -9,9 +9,11 @@ import yaml
 
 from minimarket.core.errors import MinimarketError
 
-MAX_BYTES = 1_000_000
+MAX_BYTES = 250_000
 MAX_DEPTH = 20
-MAX_VALUES = 100_000
+MAX_VALUES = 20_000
+
+_MOST_FAULTS = 20
 
 
 class Settings(pydantic.BaseModel):
@@ -25,7 +27,7 @@ class Settings(pydantic.BaseModel):
         if isinstance(given, dict) and cls.model_config.get("extra") == "forbid":
             known = [field.alias or name for name, field in cls.model_fields.items()]
             faults = []
-            for key in (key for key in given if key not in known):
+            for key in [key for key in given if key not in known][:_MOST_FAULTS]:
                 close = difflib.get_close_matches(str(key).lower(), known, n=1)
                 remedy = f'did you mean "{close[0]}"?' if close else f"the keys here are {', '.join(known)}"
                 faults.append(f'unknown key "{key}" ({remedy})')
@@ -43,6 +45,11 @@ class _TextLoader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    yaml_constructors: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        tag: build if tag is None or tag.endswith((":null", ":seq", ":map")) else yaml.SafeLoader.construct_scalar
+        for tag, build in yaml.SafeLoader.yaml_constructors.items()
     }
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
@@ -70,6 +77,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         tabs = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
         raise MinimarketError(f"{path}{line}: {error.problem}. Correct the YAML there.{tabs}") from None
+    except (ValueError, OverflowError):
+        raise MinimarketError(f"{path}: has a number or a \\U escape that is out of range. Correct the YAML.") from None
     except yaml.YAMLError:
         raise MinimarketError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(content, dict | None):
@@ -83,10 +92,10 @@ def validate(kind: type[S], given: dict[str, Any], source: object) -> S:
         return kind.model_validate(given)
     except pydantic.ValidationError as error:
         faults = []
-        for fault in error.errors():
+        for fault in error.errors()[:_MOST_FAULTS]:
             place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
             cause = fault["msg"].removeprefix("Value error, ")
-            value = f" (it is {fault['input']!r})" if isinstance(fault["input"], str | int | float) else ""
+            value = f" (it is {fault['input']!r:.80})" if isinstance(fault["input"], str | int | float) else ""
             faults.append(f"{place}: {cause}{value}" if place else cause)
         raise MinimarketError(f"{source}: " + "\n  and ".join(faults) + ". Correct it and run again.") from None
 
@@ -96,16 +105,28 @@ def read_settings(path: Path, kind: type[S]) -> S:
 
 
 def _check_size(path: Path, data: bytes) -> None:
-    """Count values as they would be once aliases are expanded, without building them."""
-    sizes: dict[str | None, int] = {}
-    opened: list[tuple[str | None, int]] = []
-    values = 0
+    """Measure the content as it would be once aliases are expanded, without building it."""
+    endless = MAX_VALUES + 1, 0, 0
+    sizes: dict[str | None, tuple[int, int, int]] = {}  # An anchor's values, characters and levels.
+    opened: list[tuple[str | None, int, int]] = []
+    values, characters, deepest = 0, 0, [0]
     for event in yaml.parse(data, _TextLoader):
+        size = 0, 0, 0
         if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, values))
+            opened.append((event.anchor, values, characters))
+            deepest.append(0)
+            sizes[event.anchor], size = endless, (1, 0, 0)  # Until it is closed, an alias would put it inside itself.
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = opened.pop()
-            sizes[anchor] = values - before
-        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if len(opened) > MAX_DEPTH or values > MAX_VALUES:
-            raise MinimarketError(f"{path}: passes the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values. Trim it.")
+            anchor, values_before, characters_before = opened.pop()
+            size = 0, 0, deepest.pop() + 1
+            sizes[anchor] = values - values_before, characters - characters_before, size[2]
+        elif isinstance(event, yaml.ScalarEvent):
+            size = sizes[event.anchor] = 1, len(event.value), 0
+        elif isinstance(event, yaml.AliasEvent):
+            size = sizes.get(event.anchor, size)
+        values, characters, deepest[-1] = values + size[0], characters + size[1], max(deepest[-1], size[2])
+        if len(opened) + size[2] > MAX_DEPTH or values > MAX_VALUES or characters > MAX_BYTES:
+            raise MinimarketError(
+                f"{path}: passes the limit of {MAX_DEPTH} levels, {MAX_VALUES:,} values or {MAX_BYTES:,} characters, "
+                "with its aliases written out. Trim it."
+            )

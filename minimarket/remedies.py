@@ -11,6 +11,8 @@ _EXTRAS = {
 _REMEDIES = {
     errno.ENOENT: "Check the path.",
     errno.ENOSPC: "Free some space and run the command again.",
+    errno.EDQUOT: "Free some space and run the command again.",
+    errno.EFBIG: "This disk takes no file so large. Choose another place.",
     errno.EACCES: "Check its permissions, or choose another place.",
     errno.EROFS: "Choose a place that can be written to.",
 }
@@ -18,11 +20,22 @@ _REMEDIES = {
 
 def explained(error: BaseException) -> str | None:
     """The cause and the remedy, or None for a fault of minimarket's own."""
+    from concurrent.futures import BrokenExecutor
+
+    from minimarket.core.files import composed
+
     if isinstance(error, MinimarketError):
         return str(error)
     if isinstance(error, OSError) and error.errno is not None:
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror}. {_REMEDIES.get(error.errno, 'Check the path and the disk.')}"
+    if isinstance(error, UnicodeEncodeError) and error.encoding == "utf-8":
+        name = composed(error.object[max(error.start - 100, 0) : error.end + 100])
+        return f"{name}: this name is not UTF-8. Rename the file or folder."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Close other programs, or give a smaller input or fewer --workers."
+    if isinstance(error, BrokenExecutor):
+        return "A worker process was stopped, perhaps for lack of memory. Run the command again with fewer --workers."
     if isinstance(error, ModuleNotFoundError):
         for extra, modules in _EXTRAS.items():
             if error.name in modules:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from minimarket.core.camera import Pinhole
 from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, read_json, visible
-from minimarket.core.frame import Frame
-from minimarket.core.pictures import read_color, read_values
+from minimarket.core.frame import Frame, as_frame
+from minimarket.core.pictures import read_aligned, read_values
 from minimarket.core.scene import Scene
 from minimarket.pipeline.finder import Finder, as_finder
 
@@ -113,16 +113,18 @@ def _object_numbers(names: Mapping[str, str], objects: PathLike | None, exported
         )
     from minimarket.core.settings import read_yaml
 
-    table = read_yaml(Path(objects or exported))
-    if wrong := [key for key in table if not str(key).isdecimal()]:
-        raise MinimarketError(
-            f"{objects or exported}: {wrong[0]!r} is not an object's number. Write lines such as `1: sugar box`."
-        )
-    if objects is None and (known := {item: int(number) for number, item in table.items() if item in names}):
-        return known
-    return {
-        choose_item(str(item), names, f"{objects or exported}: the run"): int(number) for number, item in table.items()
-    }
+    table, numbers = read_yaml(path := Path(objects or exported)), {}
+    if objects is None:  # The export may have had more items than the run knows.
+        table = {number: item for number, item in table.items() if str(item) in names} or table
+    for typed, item in table.items():
+        if not (number := re.fullmatch(r"(?:obj_)?([0-9]{1,9})", str(typed).strip())) or not isinstance(item, str):
+            raise MinimarketError(f"{path}: {typed!r} is not a number with an item. Write lines like `1: sugar box`.")
+        if (key := choose_item(item, names, f"{path}: the run")) in numbers or int(number[1]) in numbers.values():
+            raise MinimarketError(f"{path}: object {typed} or item {item!r} is given twice. Give each one line.")
+        numbers[key] = int(number[1])
+    if not numbers:
+        raise MinimarketError(f"{path}: lists no objects. Write lines like `1: sugar box`.")
+    return numbers
 
 
 def _frames(scenes: list[Path]) -> Iterator[tuple[Path, int, _Camera, list[_Object], list[_Visibility]]]:
@@ -142,12 +144,12 @@ def _frames(scenes: list[Path]) -> Iterator[tuple[Path, int, _Camera, list[_Obje
 
 def _read_frame(scene: Path, number: int, camera: _Camera) -> Frame:
     png = scene / "rgb" / f"{number:06d}.png"
-    color = read_color(png if png.is_file() else png.with_suffix(".jpg"))
-    depth = read_values(scene / "depth" / png.name) * np.float32(camera.depth_scale / 1000)
-    if depth.shape != color.shape[:2]:
-        raise MinimarketError(f"{scene}: the colour and depth of frame {number} differ in size. Align them.")
-    fx, _, cx, _, fy, cy, *_ = camera.cam_K
-    return Frame(color, depth.astype(np.float32), Pinhole(depth.shape[1], depth.shape[0], fx, fy, cx, cy))
+    color = read_aligned(png if png.is_file() else png.with_suffix(".jpg"), depth := scene / "depth" / png.name)
+    steps = read_values(depth)
+    try:
+        return as_frame(color, steps, camera.cam_K, camera.depth_scale / 1000)
+    except MinimarketError as error:
+        raise MinimarketError(f"{scene / _CAMERAS}, frame {number}: {error}") from None
 
 
 def _annotation(mask: np.ndarray, image: int, category: int) -> dict[str, Any]:

@@ -1,17 +1,26 @@
 """Opening the HDF5 files of chunks and samples, ours and the paper's authors'."""
 
 import hashlib
+import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
 import numpy as np
 
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import check_format, refuse_overwrite
+from minimarket.core.files import PathLike, check_format, refuse_overwrite
 
 CHUNK_KEYS = {"point_clouds": 3, "color_clouds": 3}
 SAMPLE_KEYS = {"seg_points": 3, "seg_colors": 3, "seg_labels": 2}
+MAX_ROW_POINTS = 10_000_000
+MAX_RATIO = 1000
+"""Of an array's size to its file's. It is about the most that gzip achieves."""
+
+_TEXTS = ("source", "item", "target", "name", "grouping")
+_ONE_A_ROW = {"view": "iu", "group": "iu", "level": "f", "validation": "b"}
 
 
 def is_hdf5(path: Path) -> bool:
@@ -19,21 +28,32 @@ def is_hdf5(path: Path) -> bool:
     return path.is_file() and (path.suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(path))
 
 
-def open_hdf5(path: Path) -> h5py.File:
+@contextmanager
+def _reading(path: PathLike) -> Iterator[None]:
     try:
+        yield
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError, OverflowError) as error:  # h5py raises them all.
+        if isinstance(error, FileNotFoundError | PermissionError | BlockingIOError):
+            raise OSError(error.errno, os.strerror(error.errno or 0), str(path)) from None
+        raise MinimarketError(f"{path}: is cut off, or is not an HDF5 file. Copy or make it again.") from error
+
+
+def open_hdf5(path: Path) -> h5py.File:
+    with _reading(path):
         file = h5py.File(path, "r", rdcc_nbytes=0)  # Rows are read at random, so a cache would only hold memory.
-    except OSError as error:
-        if error.errno:
-            raise
-        raise MinimarketError(f"{path}: is cut off, or is not an HDF5 file. Copy or make it again.") from None
-    check_format(path, file.attrs.get("format", 1))
+        notes = dict(file.attrs)
+        check_format(path, notes.get("format", 1))
+        if not all(isinstance(notes.get(name, ""), str) for name in _TEXTS) or np.ndim(notes.get("simulated")):
+            raise TypeError
+        if links := [key for key in file if file.id.links.get_info(key.encode()).type != h5py.h5l.TYPE_HARD]:
+            raise MinimarketError(f"{path}: its {links[0]} is a link. Save the array itself in the file.")
     return file
 
 
 def made_from(path: Path, key: str, overwrite: bool) -> tuple[str | None, int]:
     """What an earlier file of ours was made from, and its length. Any other file there is refused."""
     if not overwrite and path.is_file() and h5py.is_hdf5(path):
-        with open_hdf5(path) as file:
+        with open_hdf5(path) as file, _reading(path):
             if "source" in file.attrs and key in file:
                 return file.attrs["source"], len(file[key])
     refuse_overwrite(path, overwrite)
@@ -42,14 +62,45 @@ def made_from(path: Path, key: str, overwrite: bool) -> tuple[str | None, int]:
 
 def arrays(file: h5py.File, widths: dict[str, int], remedy: str) -> list[h5py.Dataset]:
     """The N×P×width arrays with these names."""
-    if missing := [key for key in widths if not isinstance(file.get(key), h5py.Dataset)]:
-        raise MinimarketError(f"{file.filename}: has no {' or '.join(missing)}. {remedy}")
-    found = [file[key] for key in widths]
-    rows = found[0].shape[:2]
-    if 0 in rows or any(array.shape != (*rows, width) for array, width in zip(found, widths.values(), strict=True)):
-        shapes = ", ".join(f"{key} is {'×'.join(map(str, file[key].shape))}" for key in widths)
-        raise MinimarketError(f"{file.filename}: its arrays are empty or do not fit together: {shapes}. {remedy}")
-    return found
+    with _reading(file.filename):
+        found = {key: file[key] for key in (*widths, *_ONE_A_ROW) if key in file}
+        if fault := _fault(found, widths, file.id.get_filesize()) or _units(file, *(found[key] for key in widths)):
+            raise MinimarketError(f"{file.filename}: {fault}. {remedy}")
+    return [found[key] for key in widths]
+
+
+def _fault(found: dict[str, h5py.Dataset], widths: dict[str, int], file_bytes: int) -> str | None:
+    if missing := [key for key in widths | found if not isinstance(found.get(key), h5py.Dataset)]:
+        return f"has no {' or '.join(missing)}"
+    shapes = {key: array.shape or () for key, array in found.items()}
+    rows = shapes[next(iter(widths))][:2]
+    if 0 in rows or any(
+        shape != ((*rows, widths[key]) if key in widths else rows[:1]) for key, shape in shapes.items()
+    ):
+        listed = ", ".join(f"{key} is {'×'.join(map(str, shape))}" for key, shape in shapes.items())
+        return f"its arrays are empty or do not fit together: {listed}"
+    if len(rows) < 2 or rows[1] > MAX_ROW_POINTS:
+        return f"its rows are not of 1 to {MAX_ROW_POINTS:,} points, which is the limit"
+    for key, array in found.items():
+        if array.dtype.kind not in _ONE_A_ROW.get(key, "fiub"):
+            return f"its {key} holds {array.dtype}"
+        if array.is_virtual or array.external:
+            return f"its {key} is kept in another file"
+        size = max(math.prod(shapes[key]), math.prod(array.chunks or ())) * array.dtype.itemsize
+        if size > MAX_RATIO * file_bytes:
+            return f"its {key} claims {size:,} bytes, over the limit of {MAX_RATIO:,} times the file's size"
+        if key not in widths:
+            array[:]  # Damage shows here, and not later in the caller.
+    return None
+
+
+def _units(file: h5py.File, points: h5py.Dataset, colors: h5py.Dataset, *_: h5py.Dataset) -> str | None:
+    if "format" not in file.attrs:
+        if (top := colors[0].max()) > 1.5:
+            return f"its colours go up to {top:g}, not 1"
+        if (far := np.abs(points[0]).max()) > 10:
+            return f"its points are up to {far:g} from the origin, so they are not in metres"
+    return None
 
 
 class Rows:
@@ -63,17 +114,19 @@ class Rows:
         self._rows_together, *rest = array.chunks or array.shape
         self._starts: dict[int, int | None] = {}
         self._handle, self._path = array.file.id.get_vfd_handle(), array.file.filename
-        if not hasattr(os, "preadv") or array.file.userblock_size or array.id.get_create_plist().get_nfilters():
-            return
-        if array.chunks is None:
-            self._starts[0] = array.id.get_offset()
-        elif tuple(rest) == self._shape:
-            array.id.chunk_iter(lambda stored: self._starts.update({stored.chunk_offset[0]: stored.byte_offset}))
+        with _reading(self._path):
+            if not hasattr(os, "preadv") or array.file.userblock_size or array.id.get_create_plist().get_nfilters():
+                return
+            if array.chunks is None:
+                self._starts[0] = array.id.get_offset()
+            elif tuple(rest) == self._shape:
+                array.id.chunk_iter(lambda stored: self._starts.update({stored.chunk_offset[0]: stored.byte_offset}))
 
     def __getitem__(self, row: int) -> np.ndarray:
         within = row % self._rows_together
-        if (start := self._starts.get(row - within)) is None:
-            return self._array[row]
+        if (start := self._starts.get(row - within)) is None or not self._kind.isnative:
+            with _reading(self._path):
+                return self._array[row].astype(self._kind.newbyteorder("="), copy=False)
         values = np.empty(self._shape, self._kind)
         if os.preadv(self._handle, [values.data], start + within * values.nbytes) != values.nbytes:
             raise MinimarketError(f"{self._path}: is cut off. Copy or make it again.")
@@ -83,8 +136,9 @@ class Rows:
 def fingerprint(array: h5py.Dataset) -> str:
     """Of an array's shape and a spread of its rows, so that a copy of the file has the same one."""
     digest = hashlib.sha256(str(array.shape).encode())
-    for row in range(0, len(array), len(array) // 16 + 1):
-        digest.update(array[row].tobytes())
+    with _reading(array.file.filename):
+        for row in range(0, len(array), len(array) // 16 + 1):
+            digest.update(array[row].tobytes())
     return digest.hexdigest()
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from minimarket.core.cloud import Cloud
 from minimarket.core.files import FORMAT, write_json
 from minimarket.core.frame import Frame
+from minimarket.core.partial import together
 from minimarket.core.pcd import write_pcd
 from minimarket.core.pictures import write_picture
 from minimarket.core.scene import Scene
@@ -103,8 +104,8 @@ def write_result(folder: Path, result: Result) -> None:
     """Write `<scene>.pcd`, `.png` and, last, `.json`."""
     pcd, record, png = result_files(folder, result.scene.name)
     labelled = replace(result.scene.cloud, labels=result.labels)
-    with ThreadPoolExecutor(1) as pool:
+    with together([pcd, png, record]) as (pcd, png, record), ThreadPoolExecutor(1) as pool:
         cloud_written = pool.submit(write_pcd, pcd, labelled)
         write_picture(png, result.picture(), compress=False)  # It is a sixth of the cloud even so.
         cloud_written.result()
-    write_json(record, {"format": FORMAT, "scene": result.scene.name, "items": result.things})
+        write_json(record, {"format": FORMAT, "scene": result.scene.name, "items": result.things})

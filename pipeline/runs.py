@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -51,10 +51,10 @@ class Run:
     folder: Path
     record: RunRecord
     metrics: Metrics
-    _board: Any = field(default=None, repr=False, compare=False)
+    _board: BinaryIO | None = field(default=None, repr=False, compare=False)
 
     def log(self, step: int, **values: float) -> None:
-        """Add to the history. TensorBoard shows it within seconds, and `save` keeps it."""
+        """Add to the history. TensorBoard shows it at once, and `save` keeps it."""
         self.metrics.history.append({"step": step} | {name: float(value) for name, value in values.items()})
         self._show(self.metrics.history[-1:])
 
@@ -79,15 +79,19 @@ class Run:
     def _show(self, entries: list[dict[str, float | None]]) -> None:
         from tensorboard.compat.proto.event_pb2 import Event
         from tensorboard.compat.proto.summary_pb2 import Summary
-        from tensorboard.summary.writer.event_file_writer import EventFileWriter
+        from tensorboard.summary.writer.record_writer import RecordWriter  # Its threaded one hangs on a full disk.
 
+        events = []
         if self._board is None:  # The log is begun again from the history, so that a resumed run has one curve.
             shutil.rmtree(self.folder / LOG, ignore_errors=True)
-            self._board, entries = EventFileWriter(str(self.folder / LOG), flush_secs=5), self.metrics.history
+            (self.folder / LOG).mkdir()
+            self._board = (self.folder / LOG / f"events.out.tfevents.{int(time.time())}.minimarket").open("wb", 0)
+            events, entries = [Event(wall_time=time.time(), file_version="brain.Event:2")], self.metrics.history
         for entry in entries:
             values = [Summary.Value(tag=name, simple_value=value) for name, value in entry.items() if name != "step"]
-            step = int(entry["step"] or 0)
-            self._board.add_event(Event(wall_time=time.time(), step=step, summary=Summary(value=values)))
+            events.append(Event(wall_time=time.time(), step=int(entry["step"] or 0), summary=Summary(value=values)))
+        for event in events:
+            RecordWriter(self._board).write(event.SerializeToString())
 
 
 def is_run(path: Path) -> bool:
@@ -126,6 +130,8 @@ def training_run(path: PathLike, wanted: RunRecord, overwrite: bool = False, ext
 def _begin(folder: Path, wanted: RunRecord, overwrite: bool, extend: bool) -> Run:
     run = Run(folder, msgspec.json.decode(msgspec.json.encode(wanted), type=RunRecord), Metrics())
     if is_run(folder) and overwrite:
+        # Until the old weights are gone, the record names no model, so nothing loads them or resumes from them.
+        write_json(folder / RECORD, msgspec.structs.replace(run.record, model="none"))
         for file in visible(folder, *_WEIGHTS, METRICS):
             file.unlink()
     elif is_run(folder):

@@ -1,7 +1,5 @@
 """A frame's labels while somebody corrects them."""
 
-import shutil
-import tempfile
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +10,7 @@ import numpy as np
 
 from minimarket.core.errors import MinimarketError
 from minimarket.core.frame import Frame
+from minimarket.core.partial import whole_folder
 from minimarket.core.scene import Scene, write_scene
 
 Point = tuple[int, int]
@@ -83,14 +82,9 @@ class Corrections:
     def save(self, folder: Path) -> None:
         if folder.exists():
             raise MinimarketError(f"{folder}: already exists. Give the scene another name.")
-        folder.parent.mkdir(parents=True, exist_ok=True)
         items = {label: mark.code for label, mark in self.marks.items()}
-        hidden = Path(tempfile.mkdtemp(prefix=".", dir=folder.parent))
-        try:
-            write_scene(hidden / "scene", Scene(folder.name, self.frame, self.labels.ravel(), items))
-            (hidden / "scene").rename(folder)
-        finally:
-            shutil.rmtree(hidden)
+        with whole_folder(folder) as hidden:
+            write_scene(hidden, Scene(folder.name, self.frame, self.labels.ravel(), items))
 
     def _mask(self, label: int) -> np.ndarray:
         if label not in self.marks:

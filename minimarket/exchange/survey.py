@@ -5,10 +5,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+import msgspec
+
 from minimarket.core.code import parse_code
 from minimarket.core.dataset import RECORD, ItemRecord
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import read_json
+from minimarket.core.files import composed, read_json
 from minimarket.core.formats import CLOUD_SUFFIXES
 from minimarket.exchange.published import identify
 from minimarket.exchange.trees import Tree
@@ -58,7 +60,7 @@ def survey(tree: Tree) -> Survey:
         above = [parts[:depth] for depth in range(len(parts) + 1)]
         prefix = "".join(f"{part}/" for part in parts)
         if (owner := next((each for each in above if each in recorded), None)) is None:
-            if "scene.json" in names:
+            if "scene.json" in map(str.lower, names):
                 scenes.append((parts, [prefix + name for name in names if name.lower() in _SCENE_FILES]))
                 continue
             if not (names := [name for name in names if name.lower().endswith(CLOUD_SUFFIXES)]):
@@ -98,6 +100,7 @@ def _offered(tree: Tree, parts: tuple[str, ...], files: list[str], recorded: boo
             record.code = parse_code(record.code) if record.code else None
         except MinimarketError as error:
             raise MinimarketError(f"{path}: {error}") from None
+    record.views = [msgspec.structs.replace(view, file=composed(view.file)) for view in record.views]
     cameras = (record.rig or {}).get("cameras")
     if isinstance(cameras, list) and any(isinstance(one, dict) and one.get("driver") == SIM for one in cameras):
         record.simulated = True
@@ -106,7 +109,7 @@ def _offered(tree: Tree, parts: tuple[str, ...], files: list[str], recorded: boo
 
 def _fit(name: str) -> str:
     """A name that every system takes for a visible file's."""
-    return re.sub(r'^\.|[\x00-\x1f<>:"/\\|?*\ud800-\udfff]', "_", name)
+    return re.sub(r'^\.|[\x00-\x1f<>:"/\\|?*]', "_", name)
 
 
 def _named(tree: Tree, scenes: list[tuple[tuple[str, ...], list[str]]]) -> dict[str, list[str]]:

@@ -8,36 +8,42 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Self
 
 from minimarket.core.errors import MinimarketError
+from minimarket.core.files import composed, is_hidden, own_name
 
 MAX_FILES = 5_000_000
 MAX_FILE_BYTES = 2_000_000_000
 MAX_RATIO = 100
 """Text clouds shrink to about a third in a zip, and a scene that is mostly holes to a twentieth."""
+MAX_NAME = 1024
 _ANY_RATIO_BELOW = 50_000_000
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError, ValueError)
+_NAMES_ARE_UTF8 = 0x800
 
 
 class Tree:
-    """`sizes` maps each visible file's path inside the tree, with `/`, to its bytes."""
+    """`sizes` maps each visible file's path inside the tree, with `/`, to its bytes. Accents have one spelling."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.name = path, path.resolve().name
+        self.path, self.name = path, own_name(path)
         self._zip: zipfile.ZipFile | None = None
         if path.is_dir():
-            self.sizes = dict(_walk(path))
+            self._places = dict(_walk(path))
+            self.sizes = {name: entry.stat().st_size for name, entry in self._places.items()}
             return
         try:
             self._zip = zipfile.ZipFile(path)
             self._members = _members(path, self._zip.infolist())
-        except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+        except _DAMAGE:
             raise MinimarketError(
                 f"{path}: is cut off, or is not a zip archive. Download it again, or unpack it and give the folder."
             ) from None
-        self.name, self.sizes = path.stem, {name: member.file_size for name, member in self._members.items()}
+        self.name = composed(path.stem)
+        self.sizes = {name: member.file_size for name, member in self._members.items()}
 
     def __enter__(self) -> Self:
         return self
@@ -53,27 +59,27 @@ class Tree:
         return str(self.path / file)
 
     def crc(self, file: str) -> int:
-        return self._members[file].CRC if self._zip else zlib.crc32((self.path / file).read_bytes())
+        return self._members[file].CRC if self._zip else zlib.crc32(Path(self._places[file]).read_bytes())
 
     def copy(self, file: str, to: Path) -> None:
         if file not in self.sizes:
             raise MinimarketError(f"{self.where(file)}: is missing.")
         to.parent.mkdir(parents=True, exist_ok=True)
         if not self._zip:
-            shutil.copyfile(self.path / file, to)
+            shutil.copyfile(self._places[file], to)
             return
         try:
             # zipfile stops at the size that the archive declares, and then verifies the checksum.
             with self._zip.open(self._members[file]) as packed, to.open("wb") as plain:
                 shutil.copyfileobj(packed, plain)
-        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
+        except _DAMAGE:
             raise MinimarketError(f"{self.where(file)}: is damaged in the archive. Download it again.") from None
 
     @contextmanager
     def opened(self, file: str) -> Iterator[Path]:
         """The file under a real path. Errors name it as the user knows it."""
         if not self._zip:
-            yield self.path / file
+            yield Path(self._places[file])
             return
         with tempfile.TemporaryDirectory() as scratch:
             self.copy(file, copy := Path(scratch, f"unpacked{PurePosixPath(file).suffix}"))
@@ -83,24 +89,20 @@ class Tree:
                 raise MinimarketError(str(error).replace(str(copy), self.where(file))) from None
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
-
-
-def _walk(top: Path) -> Iterator[tuple[str, int]]:
+def _walk(top: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Links are followed, as they often gather a dataset, but never round in a circle."""
     waiting = [(top, "", frozenset([top.resolve()]))]
     while waiting:
         folder, prefix, above = waiting.pop()
         for entry in os.scandir(folder):
-            if _is_hidden(entry.name):
+            if is_hidden(entry.name):
                 continue
             if entry.is_file():
-                yield prefix + entry.name, entry.stat().st_size
+                yield prefix + composed(entry.name), entry
             elif entry.is_dir():
                 real = Path(entry).resolve()
                 if not any(each.is_relative_to(real) for each in above):
-                    waiting.append((Path(entry), f"{prefix}{entry.name}/", above | {real}))
+                    waiting.append((Path(entry), f"{prefix}{composed(entry.name)}/", above | {real}))
 
 
 def _members(path: Path, members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
@@ -114,11 +116,16 @@ def _members(path: Path, members: list[zipfile.ZipInfo]) -> dict[str, zipfile.Zi
         raise refusal(f"would unpack to {unpacked:,} bytes, over the limit of {MAX_RATIO} times its own size")
     files: dict[str, zipfile.ZipInfo] = {}
     for member in members:
-        name = member.filename.replace("\\", "/")
+        name = member.filename
+        if not member.flag_bits & _NAMES_ARE_UTF8:
+            with suppress(UnicodeError):  # A Mac writes UTF-8 without saying so.
+                name = name.encode("cp437").decode()
+        if len(name := composed(name).replace("\\", "/")) > MAX_NAME or member.header_offset < 0:
+            raise refusal(f"is damaged, or has a name over the limit of {MAX_NAME:,} characters")
         parts = [part for part in name.split("/") if part not in ("", ".")]
         if ".." in parts or re.match(r"/|[A-Za-z]:", name) or stat.S_ISLNK(member.external_attr >> 16):
             raise refusal(f"{member.filename!r} is a link, or leads outside its folder")
-        if name.endswith("/") or not parts or any(map(_is_hidden, parts)):
+        if name.endswith("/") or not parts or any(map(is_hidden, parts)):
             continue
         if member.file_size > MAX_FILE_BYTES:
             raise refusal(f"{name!r} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
