@@ -36,7 +36,7 @@ def follow(
     from minimarket.rig.drivers.live import camera_frames, recorded_frames
 
     finder, recorded = as_finder(run), Path(source).suffix.lower() in RECORDINGS
-    key = None if item is None else choose_item(item, finder.names, "the run" if finder is run else run)
+    key = None if item is None else choose_item(item, finder.names, finder.folder)
     stream = recorded_frames(Path(source)) if recorded else camera_frames(str(source).partition(":")[2] or None)
     with closing(stream):
         for number, frame in enumerate(itertools.islice(stream, frames), 1):

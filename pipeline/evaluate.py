@@ -13,7 +13,7 @@ from minimarket.core.files import FORMAT, PathLike
 from minimarket.core.scene import Scene, read_scene
 from minimarket.pipeline.finder import Finder, as_finder
 from minimarket.pipeline.result import Result
-from minimarket.pipeline.segment import scene_paths
+from minimarket.pipeline.segment import read_ahead, scene_paths
 
 FOUND_AT = 0.5
 
@@ -65,8 +65,8 @@ def evaluate(
     """Score a run on labelled scenes."""
     paths, finder = scene_paths(scenes), as_finder(run)
     scores = []
-    for done, path in enumerate(paths, 1):
-        scores.append(score_result(finder.label(read_labelled(path)), finder.names))
+    for done, scene in enumerate(read_ahead(paths, read_labelled), 1):
+        scores.append(score_result(finder.label(scene), finder.names))
         progress("Evaluating", done, len(paths))
     return summarise(scores)
 
@@ -88,13 +88,14 @@ def score_result(result: Result, known: Iterable[str]) -> SceneScore:
     scene, known = result.scene, set(known)
     if scene.labels is None:
         raise ValueError(f"{scene.name} has no labels")
-    measured = scene.cloud.measured()
     true_codes = np.array([*scene.items.values(), ""])
     found_codes = np.array([*(thing.code for thing in result.things), ""])
-    rows = _positions(scene.labels[measured], list(scene.items))
-    columns = _positions(result.labels[measured], [thing.label for thing in result.things])
-    shape = len(true_codes), len(found_codes)
-    overlap = np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape)
+    rows = _positions(scene.labels, list(scene.items))
+    columns = _positions(result.labels, [thing.label for thing in result.things])
+    columns[~scene.cloud.measured()] = len(found_codes)  # One more column counts the points with no depth.
+    shape = len(true_codes), len(found_codes) + 1
+    sizes = np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape)
+    overlap = sizes[:, :-1]
     true_sizes, found_sizes = overlap.sum(axis=1), overlap.sum(axis=0)
 
     present = []
@@ -107,7 +108,7 @@ def score_result(result: Result, known: Iterable[str]) -> SceneScore:
         iou = both / (true + found - both)
         present.append(Sighting(code, iou, both / max(found, 1), both / true, int(copies.sum()), matched))
     # An item that is labelled but gives no depth is neither present nor absent.
-    in_view = {scene.items[label] for label in np.unique(scene.labels).tolist() if label in scene.items}
+    in_view = set(true_codes[:-1][sizes[:-1].any(axis=1)].tolist())
     absent = known - in_view
     alarms = absent.intersection(found_codes.tolist())
     return SceneScore(scene.name, present, len(absent), sorted(alarms), sorted(in_view - known))
@@ -115,11 +116,11 @@ def score_result(result: Result, known: Iterable[str]) -> SceneScore:
 
 def _positions(labels: np.ndarray, listed: list[int]) -> np.ndarray:
     """Each label's place in `listed`, and one past the end for the rest."""
-    table = np.full(int(labels.max(initial=0)) + 1, len(listed))
+    table = np.full(int(labels.max(initial=0)) + 1, len(listed), np.int32)
     for place, label in enumerate(listed):
         if 0 <= label < len(table):
             table[label] = place
-    return table[labels]
+    return table.take(labels)
 
 
 def summarise(scenes: Sequence[SceneScore]) -> Evaluation:

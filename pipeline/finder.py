@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Protocol
 
 from minimarket.core.files import PathLike
@@ -11,6 +12,10 @@ from minimarket.pipeline.runs import open_run
 
 
 class Finder(Protocol):
+    @property
+    def folder(self) -> Path:
+        """The run that it was loaded from."""
+
     @property
     def names(self) -> Mapping[str, str]:
         """The key and name of each item that it finds."""

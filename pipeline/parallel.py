@@ -9,22 +9,26 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from minimarket.core.machine import cores
+
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
 
 
-def in_order(work: Callable[[Job], Answer], jobs: Iterable[Job], workers: int | None = None) -> Iterator[Answer]:
-    """`map`, with the next few answers being made while the caller uses this one."""
+def in_order(
+    work: Callable[[Job], Answer], jobs: Iterable[Job], workers: int | None = None, ahead: int | None = None
+) -> Iterator[Answer]:
+    """`map`, with the next few answers, or `ahead` of them, being made while the caller uses this one."""
     # The caller keeps a core busy, and beyond four threads NumPy's short calls only queue for the interpreter.
-    workers = workers or min(max((os.cpu_count() or 1) - 1, 1), 4)
-    ahead: deque[Future[Answer]] = deque()
+    workers = workers or min(max(cores() - 1, 1), 4)
+    begun: deque[Future[Answer]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for job in jobs:
-            ahead.append(pool.submit(work, job))
-            if len(ahead) > workers + 1:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+            begun.append(pool.submit(work, job))
+            if len(begun) > (ahead or workers + 1):
+                yield begun.popleft().result()
+        while begun:
+            yield begun.popleft().result()
 
 
 def in_processes(work: Callable[..., Answer], jobs: Sequence[tuple[Any, ...]], workers: int) -> Iterator[Answer]:

@@ -1,14 +1,15 @@
 """Label scenes, and write a cloud, a record and a picture for each."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, refuse_overwrite
-from minimarket.core.scene import find_scenes, read_scene, scene_name
+from minimarket.core.scene import Scene, find_scenes, read_scene, scene_name
 from minimarket.pipeline.finder import Finder, as_finder
-from minimarket.pipeline.result import Thing, result_files, write_result
+from minimarket.pipeline.parallel import in_order
+from minimarket.pipeline.result import Result, Thing, result_files, write_result
 
 
 def scene_paths(scenes: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -30,14 +31,23 @@ def segment(
     paths, folder = scene_paths(scenes), Path(out)
     _check_outputs(paths, folder, overwrite)
     finder = as_finder(run)
-    key = None if item is None else choose_item(item, finder.names, "the run" if finder is run else run)
-    found = {}
-    for done, path in enumerate(paths, 1):
-        result = finder.label(read_scene(path), key)
+    key = None if item is None else choose_item(item, finder.names, finder.folder)
+
+    def results() -> Iterator[Result]:
+        for done, scene in enumerate(read_ahead(paths), 1):
+            yield finder.label(scene, key)
+            progress("Segmenting", done, len(paths))
+
+    def write(result: Result) -> tuple[str, list[Thing]]:
         write_result(folder, result)
-        found[result.scene.name] = result.things
-        progress("Segmenting", done, len(paths))
-    return found
+        return result.scene.name, result.things
+
+    return dict(in_order(write, results(), workers=1, ahead=1))
+
+
+def read_ahead(paths: Iterable[Path], read: Callable[[Path], Scene] = read_scene) -> Iterator[Scene]:
+    """The scenes in turn, the next being read while the caller works on this one."""
+    return in_order(read, paths, workers=1, ahead=1)
 
 
 def _check_outputs(paths: list[Path], folder: Path, overwrite: bool) -> None:

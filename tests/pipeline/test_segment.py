@@ -22,7 +22,7 @@ class Told:
 
     labels: np.ndarray
     codes: dict
-    names = NAMES
+    folder, names = "told", NAMES
 
     def label(self, scene, item=None):
         found = {label: (code, 0.9) for label, code in self.codes.items() if item in (None, code)}
