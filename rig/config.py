@@ -17,6 +17,7 @@ from minimarket.core.settings import Settings, read_settings
 
 SIM = "sim"
 MAX_STEPS = 720
+_WITHOUT_OPTIONS = (SIM, "grbl", "hand", "fixed")
 
 
 def _split_size(given: Any) -> Any:
@@ -25,7 +26,7 @@ def _split_size(given: Any) -> Any:
 
 def _built_in_in_any_case(driver: Any) -> Any:
     plain = unicodedata.normalize("NFKC", str(driver)).lower()
-    return plain if plain in (SIM, "realsense", "grbl", "hand", "fixed") else driver
+    return plain if plain in ("realsense", *_WITHOUT_OPTIONS) else driver
 
 
 _Driver = Annotated[str, BeforeValidator(_built_in_in_any_case)]
@@ -92,7 +93,7 @@ class CameraConfig(Settings):
     """Seconds. Dark items give more depth with a longer one."""
     projector: bool = True
     options: dict[str, Any] = Field(default_factory=dict)
-    """For a driver of your own."""
+    """The SDK's options for a RealSense's depth sensor, such as `laser_power`, or those of a driver of your own."""
 
     @field_validator("name")
     @classmethod
@@ -158,6 +159,9 @@ class RigConfig(Settings):
                 raise ValueError(f'two cameras have the {kind} "{twice[0]}"')
         if self.light.driver == "fixed" and len(self.plan.levels) > 1:
             raise ValueError("a fixed light has one level, so the plan needs `levels: [1.0]`")
+        for device in (*self.cameras, self.table, self.light):
+            if device.options and device.driver in _WITHOUT_OPTIONS:
+                raise ValueError(f'the driver "{device.driver}" takes no `options`')
         if SIM in self._drivers and not self.simulated:
             others = " and ".join(f'"{driver}"' for driver in sorted(self._drivers - {SIM}))
             raise ValueError(f"either every device has `driver: sim` or none has, and here some have {others}")

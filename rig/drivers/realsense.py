@@ -135,7 +135,9 @@ class RealSenseCamera:
         raise DeviceFault(f"{self._called} has no {stream} mode of {width}×{height} at {self.config.fps} fps. {remedy}")
 
     def _set_options(self, sensor: rs.sensor, stream: str) -> None:
-        for name, value in _options(self.config, stream).items():
+        # The user's come first, since a `visual_preset` sets the exposure too.
+        own = self._own_options(sensor) if stream == "depth" else {}
+        for name, value in (own | _options(self.config, stream)).items():
             option = getattr(rs.option, name)
             if name in ("global_time_enabled", "auto_exposure_priority") and not sensor.supports(option):
                 continue
@@ -150,6 +152,22 @@ class RealSenseCamera:
             sensor.set_option(option, value)
             if not math.isclose(sensor.get_option(option), value, rel_tol=0.02):
                 raise DeviceFault(f"{self._called} does not keep its {stream} {name}. Unplug it and plug it in again.")
+
+    def _own_options(self, sensor: rs.sensor) -> dict[str, float]:
+        offered = {option.name for option in sensor.get_supported_options() if not sensor.is_option_read_only(option)}
+        # The depth's unit is read before these are set, and the rest have keys of their own.
+        offered -= {"depth_units", *_options(self.config, "depth")}
+        values = {}
+        for name, text in sorted(self.config.options.items(), key=lambda option: option[0] != "visual_preset"):
+            if name not in offered:
+                raise DeviceFault(
+                    f"{self._called}: `options` cannot set {name}. Choose from {', '.join(sorted(offered))}."
+                )
+            try:
+                values[name] = float(text)
+            except (TypeError, ValueError):
+                raise DeviceFault(f"{self._called}: its option {name} is {text!r}. Give a number.") from None
+        return values
 
     def _lens(self, profile: rs.video_stream_profile) -> Pinhole:
         lens = profile.get_intrinsics()

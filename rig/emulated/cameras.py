@@ -21,7 +21,11 @@ Film = Callable[[float, float], Snapshot]
 
 _SWITCH = (0, 1, 1, 1)
 _OPTIONS = {  # Least, most, step and default, as a D435 has them.
-    "depth": {"exposure": (1, 165000, 1, 8500), "emitter_enabled": (0, 2, 1, 1)},
+    "depth": {
+        "exposure": (1, 165000, 1, 8500),
+        "emitter_enabled": (0, 2, 1, 1),
+        "laser_power": (0, 360, 30, 150),
+    },
     "color": {
         "exposure": (1, 10000, 1, 166),
         "gain": (0, 128, 1, 64),

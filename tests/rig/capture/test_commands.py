@@ -34,6 +34,12 @@ def test_a_rig_file_may_have_capitals_in_its_drivers_and_pasted_spaces(rig):
     assert read_rig(rig) == small_config()
 
 
+def test_options_that_a_driver_would_ignore_are_refused(rig):
+    rig.write_text(yaml.safe_dump(small_settings() | {"light": {"driver": "sim", "options": {"channel": 3}}}))
+    with pytest.raises(MinimarketError, match="takes no `options`"):
+        read_rig(rig)
+
+
 def test_without_a_rig_file_capture_never_falls_back_on_the_simulator(cli, tmp_path):
     assert "rig.yaml" in cli("capture", CODE, "--dataset", "shop", fails=True, cwd=tmp_path).stderr
     assert list(tmp_path.iterdir()) == []

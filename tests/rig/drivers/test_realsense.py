@@ -67,6 +67,14 @@ def test_exposure_and_white_balance_are_fixed_in_each_sensors_units(bus, start):
     assert depth.get_option(rs.option.exposure) == 4000
 
 
+def test_options_reach_the_depth_sensor_or_are_refused(bus, start):
+    for options, cause in (({"laser": "1"}, "Choose from .*laser_power"), ({"laser_power": "high"}, "Give a number")):
+        with pytest.raises(DeviceFault, match=cause):
+            start(options=options)
+    start(options={"laser_power": "240"})
+    assert bus.cameras["002"].sensors["depth"].get_option(rs.option.laser_power) == 240
+
+
 def test_frames_stamped_only_on_arrival_are_never_stale_either(bus, mechanics, start):
     bus.cameras["002"].domain = rs.timestamp_domain.system_time
     camera = start()
