@@ -1,6 +1,6 @@
 """What every point network takes, and what it gives back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,8 +48,18 @@ class Batch(Points):
         return torch.cat([self.xyz, self.colors], dim=1)
 
     def to(self, device: torch.device | str) -> "Batch":
-        labels = None if self.labels is None else self.labels.to(device)
-        return Batch(self.xyz.to(device), self.sizes, self.colors.to(device), labels)
+        """On a device. A batch that is there already keeps the trees that it has built."""
+        if self.xyz.device == torch.device(device):
+            return self
+        return self._with(lambda tensor: tensor.to(device, non_blocking=self.xyz.is_cpu))
+
+    def pinned(self) -> "Batch":
+        """In memory from which a GPU can copy it while it works on the batch before."""
+        return self._with(Tensor.pin_memory)
+
+    def _with(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        labels = None if self.labels is None else change(self.labels)
+        return Batch(change(self.xyz), self.sizes, change(self.colors), labels)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from minimarket.models import ops
-from minimarket.models.ops import Groups, Points, device
-from minimarket.models.ops.grouping import group_argmax
-from minimarket.models.ops.norm import normalise
+from minimarket.models.ops import Groups, Points, device, precision
+from minimarket.models.ops.norm import STILL, TorchNormalise, activated, normalise
+from minimarket.models.ops.peaks import Moments, linear_peaks
+from minimarket.models.ops.pooling import group_argmax
 
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Members = Annotated[int, Field(ge=1, le=256)]
@@ -43,26 +44,51 @@ class Norm(nn.BatchNorm1d):
     def forward(self, values: Tensor, bias: Tensor | None = None, pool: Groups | None = None) -> Tensor:
         """Add `bias` first. With `pool`, whose members are the rows of `values`, give each group's maximum."""
         flat = values.flatten(0, -2)
-        learning = self.training and len(flat) > 1  # One row has no variance, so it gets the running one.
-        if learning:
-            self.batches += 1
-            self.momentum = max(self.final_momentum, 2 / (self.batches + 1))
-        rows = None
-        if pool is not None and device.has_kernels(flat):
+        learning = self.learns_from(len(flat))
+        if not learning:
             # Norm and ReLU are monotonic, so only the winner of each group need go through them.
-            rows, pool = group_argmax(flat, pool, self.weight.sign()), None
-        if learning and device.has_kernels(flat):
+            flat = flat if pool is None else flat.gather(0, group_argmax(flat, pool, self.weight.sign()))
+            out = self.given(flat, bias, None)
+        elif device.has_kernels(flat):
+            self._count_batch()
+            flat = flat.float()
+            rows = None if pool is None else group_argmax(flat, pool, self.weight.sign())
             out = normalise(flat, bias, self, self.slope, rows)
         else:
-            flat = flat if rows is None else flat.gather(0, rows)
-            flat = flat if bias is None else flat + bias
-            moments = self.running_mean, self.running_var
-            out = self.activate(
-                functional.batch_norm(flat, *moments, self.weight, self.bias, learning, self.momentum, self.eps)
-            )
-        if pool is not None:
-            return ops.group_max(out, pool)
-        return out.view(values.shape) if rows is None and values.dim() > 2 else out
+            self._count_batch()
+            out = self.activate(TorchNormalise.apply(flat.contiguous(), bias, self.weight, self.bias, self))
+            out = out if pool is None else ops.group_max(out, pool)
+        return out.view(values.shape) if pool is None and values.dim() > 2 else out
+
+    def learns_from(self, rows: int) -> bool:
+        """One row has no variance, so it gets the running one."""
+        return self.training and rows > 1
+
+    def given(self, values: Tensor, bias: Tensor | None, moments: Moments | None) -> Tensor:
+        """Normalise by the moments of a larger batch that `values` come from, or else by the running ones."""
+        if moments is None:
+            mean, scale = self.fixed(bias)
+            if device.has_kernels(values) and not torch.is_grad_enabled():
+                return activated(values, *map(device.array, (mean, scale, self.bias)), self.slope)
+        else:
+            mean, variance, count = moments
+            self._count_batch()
+            with torch.no_grad():
+                seen = mean if bias is None else mean + bias
+                self.running_mean.mul_(1 - self.momentum).add_(seen, alpha=self.momentum)
+                self.running_var.mul_(1 - self.momentum).add_(variance, alpha=self.momentum * count / (count - 1))
+            scale = self.weight * torch.where(variance > STILL * self.eps, variance + self.eps, 1).rsqrt()
+            mean = mean if bias is None else mean + 0 * bias  # Cancelled, but every weight must get a gradient.
+        return self.activate(torch.addcmul(self.bias, values - mean, scale))
+
+    def fixed(self, bias: Tensor | None) -> tuple[Tensor, Tensor]:
+        """What to subtract, and then multiply by, in evaluation."""
+        mean = self.running_mean if bias is None else self.running_mean - bias
+        return mean, self.weight * (self.running_var + self.eps).rsqrt()
+
+    def _count_batch(self) -> None:
+        self.batches += 1
+        self.momentum = max(self.final_momentum, 2 / (self.batches + 1))
 
     def activate(self, values: Tensor) -> Tensor:
         if self.slope == LINEAR:
@@ -86,13 +112,17 @@ class Dense(nn.Module):
         self.linear, self.norm = nn.Linear(inputs, outputs, bias), Norm(outputs, **norm)
 
     def forward(self, features: Tensor, pool: Groups | None = None) -> Tensor:
-        if self.training or pool is not None:
+        linear, norm, flat = self.linear, self.norm, features.flatten(0, -2)
+        # Both short cuts work on the weight, so they pay only where there are many rows.
+        if len(flat) < 4 * linear.in_features:
             return self.finish(self.map(features), pool)
-        norm = self.norm
-        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-        mean = norm.running_mean if self.linear.bias is None else norm.running_mean - self.linear.bias
-        folded = self.linear.weight * scale[:, None], norm.bias - mean * scale
-        return norm.activate(functional.linear(features, *folded))
+        if pool is not None and device.has_kernels(features) and linear.out_features > linear.in_features:
+            peaks, moments = linear_peaks(flat, linear.weight, pool, norm.weight.detach(), norm.training)
+            return norm.given(peaks, linear.bias, moments)
+        if norm.training or pool is not None:
+            return self.finish(self.map(features), pool)
+        mean, scale = norm.fixed(linear.bias)
+        return norm.activate(precision.linear(features, linear.weight * scale[:, None], norm.bias - mean * scale))
 
     def map(self, features: Tensor, first: int = 0) -> Tensor:
         """The linear map's share for the input channels from `first` on.
@@ -101,7 +131,7 @@ class Dense(nn.Module):
         the shares, and calls `finish`.
         """
         weight, width = self.linear.weight, features.shape[-1]
-        return functional.linear(features, weight if width == weight.shape[1] else weight[:, first : first + width])
+        return precision.linear(features, weight if width == weight.shape[1] else weight[:, first : first + width])
 
     def finish(self, mapped: Tensor, pool: Groups | None = None) -> Tensor:
         return self.norm(mapped, self.linear.bias, pool)
@@ -116,11 +146,13 @@ class MLP(nn.Module):
         self.rest = nn.ModuleList(Dense(inputs, outputs, bias, **norm) for inputs, outputs in pairwise(widths[1:]))
 
     def forward(self, features: Tensor, pool: Groups | None = None) -> Tensor:
-        return self.finish(self.first.map(features), pool)
+        return self._rest(self.first(features, None if self.rest else pool), pool)
 
     def finish(self, mapped: Tensor, pool: Groups | None = None) -> Tensor:
         """Go on from the sum of the first layer's `map`s."""
-        features = self.first.finish(mapped, None if self.rest else pool)
+        return self._rest(self.first.finish(mapped, None if self.rest else pool), pool)
+
+    def _rest(self, features: Tensor, pool: Groups | None) -> Tensor:
         for layer in self.rest:
             features = layer(features, pool if layer is self.rest[-1] else None)
         return features
@@ -136,7 +168,9 @@ class Abstraction(MLP):
         if features.shape[1] < 16:
             return super().forward(torch.cat([offsets, ops.gather(features, groups.members)], dim=1), groups)
         mapped = ops.gather(self.first.map(features, first=3), groups.members)
-        return self.finish(torch.addmm(mapped, offsets, self.first.linear.weight[:, :3].T), groups)
+        with precision.full(offsets.device):
+            mapped = torch.addmm(mapped.float(), offsets, self.first.linear.weight[:, :3].T)
+        return self.finish(mapped, groups)
 
 
 class Propagation(MLP):
@@ -199,7 +233,7 @@ def sample_layer(inputs: int, outputs: int) -> nn.Module:
 
 def standardised(values: Tensor, points: Points) -> Tensor:
     """`values`, whose first axis is `points`, divided by one standard deviation for each sample."""
-    samples = [(own, own.var(correction=0)) for own in points.split(values)]
+    samples = [(own, own.var(correction=0)) for own in points.split(values.float())]
     return torch.cat([own * torch.where(variance > 1e-12, variance, 1).rsqrt() for own, variance in samples])
 
 

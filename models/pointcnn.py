@@ -29,8 +29,8 @@ class XConv(nn.Module):
         table = ops.nearest(points, centres, self.k * self.dilation)[:, :: self.dilation]
         offsets = ops.offsets(points, centres, table)
         members = torch.cat([self.lift(offsets), ops.gather(self.narrow(features), table)], dim=2)
-        ordered = self.x(offsets.flatten(1)) @ members
-        convolved = torch.einsum("nkc,ckm->ncm", ordered, self.kernel).flatten(1) + self.kernel_bias
+        ordered = members.mT @ self.x(offsets.flatten(1)).mT
+        convolved = (ordered.transpose(0, 1) @ self.kernel).transpose(0, 1).flatten(1) + self.kernel_bias
         return self.norm(self.mix(convolved).relu())
 
 

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from minimarket.models import ops
 from minimarket.models.batch import Batch, Prediction
 from minimarket.models.layers import MLP, sample_layer
+from minimarket.models.ops import precision
 
 ORTHOGONALITY = 0.001
 
@@ -25,8 +26,10 @@ class Alignment(nn.Module):
         """The aligned features, and how far the matrices are from orthogonal."""
         identity = torch.eye(features.shape[1], device=features.device)
         matrices = identity + self.change(self.summary(features, points.samples)).unflatten(1, identity.shape)
-        aligned = torch.cat([own @ matrix for own, matrix in zip(points.split(features), matrices, strict=True)])
-        return aligned, torch.linalg.matrix_norm(identity - matrices @ matrices.mT).mean()
+        with precision.full(features.device):  # The input's alignment moves positions.
+            pairs = zip(points.split(features.float()), matrices, strict=True)
+            aligned = torch.cat([own @ matrix for own, matrix in pairs])
+            return aligned, torch.linalg.matrix_norm(identity - matrices @ matrices.mT).mean()
 
 
 class PointNet(nn.Module):

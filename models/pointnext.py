@@ -17,6 +17,7 @@ from minimarket.models.layers import (
     draw_seed,
     plain_head,
 )
+from minimarket.models.ops import precision
 
 
 class InvertedResidual(nn.Module):
@@ -64,7 +65,7 @@ class PointNeXt(nn.Module):
         self.up, self.head = Decoder(Propagation(*widths) for widths in up), plain_head(classes)
 
     def forward(self, batch: Batch) -> Prediction:
-        levels: list[Level] = [(batch, self.stem(batch.features))]
+        levels: list[Level] = [(batch, precision.linear(batch.features, self.stem.weight, self.stem.bias))]
         for stage, count in zip(self.down, self.centres, strict=True):
             points, features = levels[-1]
             centres, _ = ops.farthest(points, count)

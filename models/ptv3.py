@@ -9,7 +9,7 @@ from torch.nn import functional
 from minimarket.models import ops
 from minimarket.models.batch import Batch, Prediction
 from minimarket.models.layers import Metres
-from minimarket.models.ops import Voxels
+from minimarket.models.ops import Voxels, precision
 
 HEAD_WIDTH = 32
 PATCHES = {64: 2048, 128: 1024, 256: 512, 512: 256}
@@ -23,7 +23,8 @@ class SparseConv(nn.Module):
         self.width, self.linear = width, nn.Linear(width**3 * inputs, outputs, bias)
 
     def forward(self, features: Tensor, voxels: Voxels) -> Tensor:
-        return self.linear(voxels.around(features, self.width).flatten(1))
+        convolved = voxels.convolve(features, self.linear.weight, self.width)
+        return convolved if self.linear.bias is None else convolved + self.linear.bias
 
 
 class NormGELU(nn.Module):
@@ -34,7 +35,8 @@ class NormGELU(nn.Module):
         self.norm = nn.GroupNorm(32, width)
 
     def forward(self, features: Tensor, voxels: Voxels) -> Tensor:
-        return functional.gelu(torch.cat([self.norm(own.T[None])[0].T for own in features.split(voxels.sizes)]))
+        samples = features.float().split(voxels.sizes)
+        return functional.gelu(torch.cat([self.norm(own.T[None])[0].T for own in samples]))
 
 
 class PatchAttention(nn.Module):
@@ -105,7 +107,8 @@ class PTv3(nn.Module):
 
     def forward(self, batch: Batch) -> Prediction:
         voxels = ops.voxelise(batch, self.voxel)
-        features, levels = self.stem_norm(self.stem(voxels.mean(batch.features), voxels), voxels), []
+        with precision.full(batch.xyz.device):  # The stem reads positions.
+            features, levels = self.stem_norm(self.stem(voxels.mean(batch.features), voxels), voxels), []
         for level in range(4):
             if level:
                 voxels = voxels.coarser()

@@ -20,13 +20,9 @@ class AttentivePooling(nn.Module):
         self.encode, self.score = _dense(10, width // 2), nn.Linear(width, width, bias=False)
         self.out = _dense(width, outputs)
 
-    def weights(self, members: Tensor) -> Tensor:
-        """N×k×C, summing to 1 over the neighbours in each channel."""
-        return self.score(members).softmax(dim=1)
-
     def forward(self, features: Tensor, geometry: Tensor, neighbours: Tensor) -> Tensor:
         members = torch.cat([self.encode(geometry), ops.gather(features, neighbours)], dim=2)
-        return self.out((self.weights(members) * members).sum(dim=1))
+        return self.out(ops.attend(self.score(members), members))
 
 
 class Block(nn.Module):
@@ -68,6 +64,6 @@ class RandLANet(nn.Module):
             features = ops.gather(features, rows)
         features = self.middle(features).relu()
         for layer, (fine, skip) in zip(self.up, reversed(levels), strict=True):
-            copied = ops.gather(features, ops.nearest(points, fine, 1)[:, 0])
-            points, features = fine, layer(torch.cat([copied, skip], dim=1))
+            copied = ops.gather(layer.map(features), ops.nearest(points, fine, 1)[:, 0])
+            points, features = fine, layer.finish(copied + layer.map(skip, first=features.shape[1]))
         return Prediction(self.head(features))

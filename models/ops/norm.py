@@ -1,4 +1,4 @@
-"""Batch normalisation in training on the CPU, fused with what follows it, so that a large tensor is seldom re-read."""
+"""Batch normalisation, on the CPU fused with what follows it, so that a large tensor is seldom re-read."""
 
 from typing import Any
 
@@ -7,16 +7,50 @@ import torch
 from numba import njit
 from torch import Tensor, nn
 
-from minimarket.models.ops.device import array
+from minimarket.models.ops.device import array, kernel, shared
 
-_kernel = njit(cache=True, nogil=True, fastmath={"contract", "nsz"}, error_model="numpy")
+STILL = 1e-6
+"""A channel whose variance is under this share of ε counts as constant.
+
+Any spread gives it the same output, but √ε at every layer would overflow its gradient, so it gets a spread of 1.
+"""
 _BLOCK = 64
 """Rows summed in single precision before the sum moves to double."""
 
 
 def normalise(values: Tensor, bias: Tensor | None, norm: nn.BatchNorm1d, slope: float, rows: Tensor | None) -> Tensor:
-    """Leaky ReLU of `norm(values + bias)`: all of it, or for each channel only the given M×C `rows`."""
-    return _Normalise.apply(values, bias, norm.weight, norm.bias, norm, np.float32(slope), rows)
+    """In training, leaky ReLU of `norm(values + bias)`: all of it, or for each channel only the given M×C `rows`."""
+    return _Normalise.apply(values.float(), bias, norm.weight, norm.bias, norm, np.float32(slope), rows)
+
+
+def activated(values: Tensor, mean: np.ndarray, scale: np.ndarray, shift: np.ndarray, slope: float) -> Tensor:
+    """Leaky ReLU of `(values - mean) * scale + shift`, with no gradient."""
+    given, out = array(values), values.new_empty(values.shape, dtype=torch.float32)
+    result = out.numpy()
+    shared(lambda own: _activate(given[own], mean, scale, shift, np.float32(slope), result[own]), *given.shape)
+    return out
+
+
+class TorchNormalise(torch.autograd.Function):
+    """Torch's own kernels for batch norm in training, on any device, with `STILL` applied to the gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, bias: Tensor | None, gain: Tensor, shift: Tensor, norm: Any) -> Tensor:
+        running = norm.running_mean, norm.running_var
+        out, mean, inverse = torch.native_batch_norm(values, gain, shift, *running, True, norm.momentum, norm.eps)
+        if bias is not None:
+            norm.running_mean.add_(bias, alpha=norm.momentum)
+        ctx.eps, ctx.biased = norm.eps, bias is not None
+        ctx.save_for_backward(values, gain, mean, inverse.masked_fill(inverse > (norm.eps * (1 + STILL)) ** -0.5, 1))
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        values, gain, mean, inverse = ctx.saved_tensors
+        for_values, for_gain, for_shift = torch.ops.aten.native_batch_norm_backward(
+            gradient.contiguous(), values, gain, None, None, mean, inverse, True, ctx.eps, [True] * 3
+        )
+        return for_values, torch.zeros_like(gain) if ctx.biased else None, for_gain, for_shift, None
 
 
 class _Normalise(torch.autograd.Function):
@@ -31,35 +65,34 @@ class _Normalise(torch.autograd.Function):
         slope: float,
         rows: Tensor | None,
     ) -> Tensor:
-        count = len(values)
-        mean, variance = _moments(array(values))
+        count, given = len(values), array(values)
+        # Measured from the first row, so that a large mean costs no accuracy.
+        drift, square = sum(shared(lambda own: _sums(given[own], given[0]), *given.shape)) / count
+        mean, variance = (given[0] + drift).astype(np.float32), np.maximum(square - drift**2, 0).astype(np.float32)
         # The mean cancels a bias, so it is never added: it only moves the running mean, and its gradient is zero.
         for running, seen in (
             (norm.running_mean.numpy(), mean if bias is None else mean + array(bias)),
             (norm.running_var.numpy(), variance * (count / (count - 1))),
         ):
             running[:] = (1 - norm.momentum) * running + norm.momentum * seen
-        # Any spread gives a constant channel the same output, but √ε at every layer would overflow its gradient.
-        ctx.spread = np.where(variance > 0, np.sqrt(variance + np.float32(norm.eps)), np.float32(1))
+        ctx.spread = np.where(variance > STILL * norm.eps, np.sqrt(variance + np.float32(norm.eps)), np.float32(1))
         ctx.mean, ctx.scale, ctx.slope, ctx.biased = mean, array(gain) / ctx.spread, slope, bias is not None
         kept = values if rows is None else values.gather(0, rows)
-        out = kept.new_empty(kept.shape)
-        _activate(array(kept), mean, ctx.scale, array(shift), slope, out.numpy())
         ctx.save_for_backward(values, kept, shift, rows)
-        return out
+        return activated(kept, mean, ctx.scale, array(shift), slope)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         values, kept, shift, rows = ctx.saved_tensors
-        direct = kept.new_empty(kept.shape)
-        total, moment = _direct(
-            array(gradient), array(kept), ctx.mean, ctx.scale, array(shift), ctx.slope, direct.numpy()
-        )
+        direct, form = kept.new_empty(kept.shape), (ctx.mean, ctx.scale, array(shift), ctx.slope)
+        passed, given, result = array(gradient), array(kept), direct.numpy()
+        sums = sum(shared(lambda own: _direct(passed[own], given[own], *form, result[own]), *given.shape))
+        total, moment = np.asarray(sums, np.float32)
         level = -ctx.scale * total / len(values)
         tilt = -ctx.scale * moment / (len(values) * ctx.spread**2)
         if rows is None:
             out = direct
-            _add_through_moments(array(values), ctx.mean, level, tilt, out.numpy())
+            shared(lambda own: _add_through_moments(given[own], ctx.mean, level, tilt, result[own]), *given.shape)
         else:
             out = torch.addcmul(torch.from_numpy(level - tilt * ctx.mean), values, torch.from_numpy(tilt))
             out.scatter_add_(0, rows, direct)
@@ -67,21 +100,18 @@ class _Normalise(torch.autograd.Function):
         return out, for_bias, torch.from_numpy(moment / ctx.spread), torch.from_numpy(total), None, None, None
 
 
-@_kernel
-def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of each channel, measured from the first row so that a large mean costs no accuracy."""
+@kernel
+def _sums(values: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Of each channel's distance from `origin`, and of its square."""
     count, width = values.shape
     sums, part = np.zeros((2, width)), np.zeros((2, width), np.float32)
     for row in range(count):
         for c in range(width):
-            value = values[row, c] - values[0, c]
+            value = values[row, c] - origin[c]
             part[0, c] += value
             part[1, c] += value * value
         _carry(part, sums, row, count)
-    for c in range(width):
-        mean = sums[0, c] / count
-        part[0, c], part[1, c] = values[0, c] + mean, max(sums[1, c] / count - mean * mean, 0.0)
-    return part[0], part[1]
+    return sums
 
 
 @njit(cache=True, inline="always")
@@ -93,7 +123,7 @@ def _carry(part: np.ndarray, sums: np.ndarray, row: int, count: int) -> None:
                 part[which, c] = 0
 
 
-@_kernel
+@kernel
 def _activate(
     values: np.ndarray, mean: np.ndarray, scale: np.ndarray, shift: np.ndarray, slope: float, out: np.ndarray
 ) -> None:
@@ -103,7 +133,7 @@ def _activate(
             out[row, c] = value if value > 0 else value * slope
 
 
-@_kernel
+@kernel
 def _direct(
     gradient: np.ndarray,
     values: np.ndarray,
@@ -112,7 +142,7 @@ def _direct(
     shift: np.ndarray,
     slope: float,
     out: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> np.ndarray:
     """The gradient as it would be with fixed moments, and the two sums that give the rest."""
     count, width = values.shape
     sums, part = np.zeros((2, width)), np.zeros((2, width), np.float32)
@@ -126,12 +156,10 @@ def _direct(
             part[1, c] += passed * (values[row, c] - mean[c])
             out[row, c] = passed * scale[c]
         _carry(part, sums, row, count)
-    for c in range(width):
-        part[0, c], part[1, c] = sums[0, c], sums[1, c]
-    return part[0], part[1]
+    return sums
 
 
-@_kernel
+@kernel
 def _add_through_moments(
     values: np.ndarray, mean: np.ndarray, level: np.ndarray, tilt: np.ndarray, out: np.ndarray
 ) -> None:

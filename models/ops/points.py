@@ -1,13 +1,20 @@
 """The packed positions that every operator works on, and groups of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from minimarket.models.ops import tree
+
+
+def sent(numbers: Sequence[object], device: torch.device) -> Tensor:
+    """Whole numbers on a device. A plain copy would first wait for all that a GPU has queued."""
+    return torch.tensor(numbers, dtype=torch.int64, device="cpu").to(device, non_blocking=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +37,7 @@ class Points:
     @cached_property
     def samples(self) -> "Groups":
         """The rows, grouped by sample."""
-        return Groups(torch.arange(len(self), device=self.xyz.device), torch.tensor(self.sizes, device=self.xyz.device))
+        return Groups(torch.arange(len(self), device=self.xyz.device), sent(self.sizes, self.xyz.device))
 
     @property
     def sample(self) -> Tensor:
@@ -61,12 +68,16 @@ class Groups:
 
     @classmethod
     def of_table(cls, table: Tensor) -> "Groups":
-        """A group for each row of an M×k table, in which -1 is an empty place."""
-        filled = table >= 0
-        return cls(table.masked_select(filled), filled.sum(dim=1))
+        """A group for each row of an M×k table."""
+        return cls(table.flatten(), table.new_full((len(table),), table.shape[1]))
 
     def __len__(self) -> int:
         return len(self.counts)
+
+    @cached_property
+    def ends(self) -> Tensor:
+        """Where the first group starts, then where each stops."""
+        return functional.pad(self.counts.cumsum(dim=0), (1, 0))
 
     @cached_property
     def owner(self) -> Tensor:

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from minimarket.models.ops import curves
-from minimarket.models.ops.grouping import gather, group_max, group_mean
+from minimarket.models.ops import curves, device
+from minimarket.models.ops.convolution import Links, SparseConvolution
+from minimarket.models.ops.grouping import gather
 from minimarket.models.ops.points import Groups, Points
+from minimarket.models.ops.pooling import group_mean, member_max
 
 _BITS = 17
 """For each axis of a key. That leaves 12 for the sample."""
@@ -39,19 +41,36 @@ class Voxels:
         return group_mean(gather(of_children, self.children.members), self.children)
 
     def max(self, of_children: Tensor) -> Tensor:
-        return group_max(gather(of_children, self.children.members), self.children)
+        return member_max(of_children, self.children)
 
     def to_children(self, features: Tensor) -> Tensor:
         return gather(features, self.parent)
 
     def around(self, features: Tensor, width: int) -> Tensor:
         """V×width³×C: the features in the cube of 3 or 5 around each voxel, z fastest, and zero in empty cells."""
+        return gather(functional.pad(features, (0, 0, 0, 1)), self._table(width))
+
+    def convolve(self, features: Tensor, weight: Tensor, width: int) -> Tensor:
+        """The linear map of each voxel's `around`, flattened."""
+        if width == 3 and device.has_kernels(features):
+            return SparseConvolution.apply(features.float(), weight.unflatten(1, (27, -1)), self._links)
+        return functional.linear(self.around(features, width).flatten(1), weight)
+
+    @cached_property
+    def _links(self) -> Links:
+        table = self._table(3).T
+        occupied = table < len(self)
+        counts = occupied.sum(dim=1).tolist()
+        voxels, neighbours = occupied.nonzero()[:, 1].contiguous(), table[occupied]
+        return list(zip(voxels.split(counts), neighbours.split(counts), strict=True))
+
+    def _table(self, width: int) -> Tensor:
         if width not in self._tables:
             steps = torch.arange(width, device=self.keys.device) - width // 2
             wanted = self.keys[:, None] + _key(torch.cartesian_prod(steps, steps, steps))
             found = torch.searchsorted(self.keys, wanted).clamp_(max=len(self) - 1)
             self._tables[width] = found.masked_fill_(self.keys[found] != wanted, len(self))
-        return gather(functional.pad(features, (0, 0, 0, 1)), self._tables[width])
+        return self._tables[width]
 
     @cached_property
     def orders(self) -> list[Tensor]:
@@ -63,14 +82,19 @@ class Voxels:
 
 
 def voxelise(points: Points, size: float) -> Voxels:
-    """The voxels of side `size` that hold a point, on a grid with a corner at the origin."""
-    cells = (points.xyz / size).floor().long()
-    lowest = torch.stack([own.amin(dim=0) for own in points.split(cells)])
-    cells -= (lowest // _ANCHOR * _ANCHOR)[points.sample]
-    limit = (1 << _BITS) - 2 * _MARGIN
-    if cells.max() >= limit or len(points.sizes) > 4096:
-        raise ValueError(f"Voxels of {size:g} m take at most 4,096 samples, each under {limit * size:.0f} m across.")
-    return Voxels(cells, points.sample, _BITS)
+    """The voxels of side `size` that hold a point, on a grid with a corner at the origin.
+
+    A stray point over 65,000 voxels from the middle of its sample is put in a voxel at that distance.
+    """
+    if len(points.sizes) > 4096:
+        raise ValueError("A table of voxels takes at most 4,096 samples.")
+    cells, reach = (points.xyz / size).floor().clamp(-(2.0**60), 2.0**60).long(), (1 << _BITS - 1) - 2 * _ANCHOR
+    samples = []
+    for own in points.split(cells):
+        middle = own[:: len(own) // 64 + 1].median(dim=0).values
+        own = own.clamp(middle - reach, middle + reach)
+        samples.append(own - own.amin(dim=0) // _ANCHOR * _ANCHOR)
+    return Voxels(torch.cat(samples), points.sample, _BITS)
 
 
 def _key(cells: Tensor) -> Tensor:

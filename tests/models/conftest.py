@@ -1,7 +1,18 @@
+import os
+from contextlib import nullcontext
+from importlib.util import find_spec
+
 import pytest
 import torch
 
 from minimarket.models.ops import device
+
+GPU = torch.cuda.is_available()
+if not GPU:
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this once, when it is first imported.
+
+NEEDS_TRITON = pytest.mark.skipif(not find_spec("triton"), reason="Triton is not installed")
+PATHS = ["kernels", "plain torch", *(["cuda", "plain torch on cuda"] if GPU else [])]
 
 
 @pytest.fixture(autouse=True)
@@ -14,10 +25,29 @@ def one_seeded_thread():
     torch.set_num_threads(threads)
 
 
-@pytest.fixture(scope="class", params=["kernels", "plain torch"])
-def either_path(request):
-    """Run once as the CPU does, and once by the path that a GPU takes."""
-    with pytest.MonkeyPatch.context() as patch:
-        if request.param != "kernels":
+def take(path):
+    with pytest.MonkeyPatch.context() as patch, torch.device("cuda") if "cuda" in path else nullcontext():
+        if path != "kernels":
             patch.setattr(device, "has_kernels", lambda tensor: False)
-        yield
+        if path.startswith("plain"):
+            patch.setattr(device, "has_triton", lambda tensor: False)
+        if path == "interpreter":
+            from minimarket.models.ops import gpu
+
+            patch.setattr(device, "has_triton", lambda tensor: True)
+            # It pays for each operation, however large. The bigger samples still take two tiles each way.
+            for tile in ("HELD", "QUERIES", "BLOCK", "FEATURE_QUERIES", "FEATURE_BLOCK"):
+                patch.setattr(gpu, tile, 256)
+        yield path
+
+
+@pytest.fixture(scope="module", params=PATHS)
+def either_path(request):
+    """As the CPU runs it, in the plain torch that other devices get, and on a GPU if there is one."""
+    yield from take(request.param)
+
+
+@pytest.fixture(scope="module", params=PATHS if GPU else [*PATHS, pytest.param("interpreter", marks=NEEDS_TRITON)])
+def every_path(request):
+    """With no GPU, the Triton kernels run in Triton's interpreter."""
+    yield from take(request.param)

@@ -5,7 +5,9 @@ import torch
 from torch.nn import functional
 
 from minimarket.models import ops
-from minimarket.models.layers import Abstraction, Dense, HalfDropout, Norm
+from minimarket.models.dgcnn import EdgeConv
+from minimarket.models.layers import MLP, Abstraction, Dense, HalfDropout, Norm
+from minimarket.models.ops import device
 
 pytestmark = pytest.mark.usefixtures("either_path")
 COUNTS = [1, 70, 3, 26]
@@ -30,6 +32,51 @@ def test_pooling_matches_a_loop_over_groups(pool, reference):
     assert_same_values_and_gradients(pool(values, groups), expected, [values])
 
 
+@pytest.mark.parametrize("width", [1, 11, 70])
+def test_the_peak_of_each_groups_members_matches_a_loop(width):
+    features, signs = torch.randn(30, width, requires_grad=True), torch.randn(width).sign()
+    groups = ops.Groups(torch.randint(30, (100,)), torch.tensor(COUNTS))
+    expected = torch.stack([(features[own] * signs).amax(dim=0) * signs for own in groups.members.split(COUNTS)])
+    assert_same_values_and_gradients(ops.member_max(features, groups, signs), expected, [features])
+
+
+def test_attention_is_a_sum_under_a_softmax():
+    scores, members = (torch.randn(20, 5, 11, requires_grad=True) for _ in range(2))
+    expected = (scores.softmax(dim=1) * members).sum(dim=1)
+    assert_same_values_and_gradients(ops.attend(scores, members), expected, [scores, members])
+
+
+@pytest.mark.parametrize("count", [1, 90])
+def test_a_sparse_convolution_equals_a_linear_map_of_the_cube_around(count):
+    voxels = ops.voxelise(ops.Points(6 * torch.rand(count, 3), (count,)), 1)
+    features, weight = torch.randn(len(voxels), 4, requires_grad=True), torch.randn(7, 27 * 4, requires_grad=True)
+    expected = voxels.around(features, 3).flatten(1) @ weight.T
+    assert_same_values_and_gradients(voxels.convolve(features, weight, 3), expected, [features, weight])
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_an_edge_convolution_equals_torchs_layers_on_every_edge(training):
+    ours, neighbours = EdgeConv(5, 9).train(training), torch.randint(20, (20, 4))
+    ours.layer.norm.weight.data.normal_()
+    ours.layer.norm.batches = 100
+    plain, features = copy.deepcopy(ours.layer), (torch.randn(20, 5) + 3).requires_grad_()
+    point = features[:, None].expand(-1, 4, -1)
+    edges = plain.linear(torch.cat([features[neighbours] - point, point], dim=2)).flatten(0, 1)
+    expected = functional.leaky_relu(torch.nn.BatchNorm1d.forward(plain.norm, edges), 0.2).view(20, 4, 9).amax(dim=1)
+    out = ours(features, neighbours)
+    assert_same_values_and_gradients(out, expected, [features, *ours.parameters()], [features, *plain.parameters()])
+    torch.testing.assert_close(ours.layer.norm.running_mean, plain.norm.running_mean)
+    torch.testing.assert_close(ours.layer.norm.running_var, plain.norm.running_var)
+
+
+@pytest.mark.parametrize("pooled", [True, False])
+def test_identical_points_give_small_gradients_through_many_norms(pooled):
+    layers, features = MLP(*[8] * 30, 16, slope=0.2), torch.full((100, 8), 0.3, requires_grad=True)
+    out = layers(features, ops.Groups(torch.arange(100), torch.tensor(COUNTS)) if pooled else None)
+    gradients = torch.autograd.grad(out, [features, *layers.parameters()], torch.randn_like(out))
+    assert torch.nn.utils.get_total_norm(gradients) < 1e4
+
+
 def test_interpolation_weighs_the_three_nearest_by_inverse_squared_distance():
     coarse, fine = ops.Points(torch.rand(30, 3), (30,)), ops.Points(torch.rand(80, 3), (80,))
     features = torch.randn(30, 7, requires_grad=True)
@@ -42,8 +89,11 @@ def test_interpolation_weighs_the_three_nearest_by_inverse_squared_distance():
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize("pooled", [True, False])
 @pytest.mark.parametrize("slope", [0.0, 0.2, 1.0])
-def test_a_dense_layer_equals_torchs_linear_batch_norm_and_relu(training, pooled, slope):
-    ours = Dense(6, 13, slope=slope).train(training)
+@pytest.mark.parametrize(("outputs", "threads"), [(13, 1), (5, 1), (5, 2)])
+def test_a_dense_layer_equals_torchs_linear_batch_norm_and_relu(training, pooled, slope, outputs, threads, monkeypatch):
+    monkeypatch.setattr(device, "WORTH_A_THREAD", 1)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    ours = Dense(6, outputs, slope=slope).train(training)
     for tensor in (ours.norm.weight, ours.norm.bias, ours.norm.running_mean):
         tensor.data.normal_()
     ours.norm.batches = 100
@@ -51,7 +101,10 @@ def test_a_dense_layer_equals_torchs_linear_batch_norm_and_relu(training, pooled
     expected = functional.leaky_relu(torch.nn.BatchNorm1d.forward(plain.norm, plain.linear(features)), slope)
     if pooled:
         expected = torch.stack([group.amax(dim=0) for group in expected.split(COUNTS)])
-    out = ours(features, ops.Groups(torch.arange(100), torch.tensor(COUNTS)) if pooled else None)
+    pool = ops.Groups(torch.arange(100), torch.tensor(COUNTS)) if pooled else None
+    with torch.no_grad():
+        torch.testing.assert_close(copy.deepcopy(ours)(features, pool), expected, atol=1e-4, rtol=1e-4)
+    out = ours(features, pool)
     assert_same_values_and_gradients(out, expected, [features, *ours.parameters()], [features, *plain.parameters()])
     torch.testing.assert_close(ours.norm.running_mean, plain.norm.running_mean)
     torch.testing.assert_close(ours.norm.running_var, plain.norm.running_var)

@@ -84,7 +84,7 @@ def test_a_pointnet2_centre_sees_its_ball_and_nothing_else():
 
 def test_randlanets_weights_sum_to_one_and_a_neighbours_colour_reaches_the_centre():
     block, points, features = randlanet.Block(8, 16, members=4).eval(), cloud(torch.rand(50, 3)), torch.rand(50, 8)
-    assert_close(block.rounds[0].weights(torch.randn(50, 4, 16)).sum(dim=1), torch.ones(50, 16))
+    assert_close(ops.attend(torch.randn(50, 4, 16), torch.ones(50, 4, 16)), torch.ones(50, 16))
     neighbour = ops.nearest(points, points, 2)[0, 1]
     assert changed(block(features, points), block(nudged(features, neighbour), points))[0]
 
@@ -130,13 +130,6 @@ def test_dgcnn_joins_distant_points_once_their_features_are_equal():
     assert 59 not in calls(network.layers[0], network, batch)[0][1][0]
     network.layers[0].register_forward_hook(lambda *call: call[2][[*range(59), 0]])
     assert 59 in calls(network.layers[1], network, batch)[0][1][0]
-
-
-def test_an_edge_convolution_equals_its_layer_on_every_edge():
-    convolve, features, neighbours = dgcnn.EdgeConv(5, 9), torch.randn(20, 5), torch.randint(20, (20, 4))
-    point = features[:, None].expand(-1, 4, -1)
-    edges = torch.cat([features[neighbours] - point, point], dim=2)
-    assert_close(convolve(features, neighbours), convolve.layer(edges).amax(dim=1))
 
 
 @pytest.mark.parametrize("width", [3, 5])

@@ -33,9 +33,14 @@ def test_the_table_matches_a_dictionary_of_cells(sizes, spread, seed):
         assert torch.equal(voxels.sample[order], voxels.sample) and len(order.unique()) == len(voxels)
 
 
-def test_a_cloud_too_wide_for_the_table_is_refused():
-    with pytest.raises(ValueError, match="655 m across"):
-        ops.voxelise(ops.Points(torch.tensor([[0.0, 0, 0], [0, 700, 0]]), (2,)), 0.005)
+@pytest.mark.parametrize("far", [700, -1e6, 3e38])
+def test_a_stray_point_gets_a_voxel_of_its_own_and_leaves_the_others_theirs(far):
+    xyz = 0.02 * torch.rand(50, 3)
+    alone = ops.voxelise(ops.Points(xyz, (50,)), 0.005)
+    voxels = ops.voxelise(ops.Points(torch.cat([xyz, torch.tensor([[0, far, 0]])]), (51,)), 0.005)
+    assert len(voxels) == len(alone) + 1 and len(voxels.coarser()) == len(alone.coarser()) + 1
+    seen, expected = (own.to_children(own.around(torch.ones(len(own), 1), 3)) for own in (voxels, alone))
+    assert torch.equal(seen[:50], expected) and seen[50].sum() == 1
 
 
 @given(st.tuples(*[st.integers(0, 2**21 - 1)] * 3))

@@ -1,0 +1,113 @@
+"""A map of every member of a group, batch norm, and the group's maximum, without holding the mapped members.
+
+Norm and ReLU are monotonic, so only each group's peak need go through them. The other members count only towards
+the norm's moments, and those follow from the map's input.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from minimarket.models.ops import device, precision
+from minimarket.models.ops.device import array
+from minimarket.models.ops.grouping import mix
+from minimarket.models.ops.points import Groups
+
+_TILE = 1 << 18
+"""Mapped values at a time, so that they are still in the cache when they are scanned."""
+
+
+class Moments(NamedTuple):
+    mean: Tensor
+    variance: Tensor
+    rows: int
+
+
+def edge_moments(as_neighbour: Tensor, as_point: Tensor, table: Tensor) -> Moments:
+    """Of `as_neighbour[table] + as_point[:, None]`: the spread between the points plus the spread around each."""
+    level = as_neighbour.detach().mean(dim=0, dtype=torch.float32)
+    centred = as_neighbour - level
+    around = mix(centred, table, level.new_full(table.shape, 1 / table.shape[1]))
+    uses = level.new_zeros(len(centred)).index_add_(0, table.flatten(), level.new_ones(table.numel()))
+    own = around + as_point
+    own = own - (mean := own.mean(dim=0))
+    with precision.full(table.device):
+        within = uses @ (centred * centred) / table.numel() - (around * around).mean(dim=0)
+    return Moments(mean + level, (own * own).mean(dim=0) + within.clamp(min=0), table.numel())
+
+
+def linear_peaks(
+    features: Tensor, weight: Tensor, groups: Groups, signs: Tensor, learning: bool
+) -> tuple[Tensor, Moments | None]:
+    """On the CPU, each group's peak of `features @ weight.T`, and if `learning` the moments of all its rows."""
+    peaks, mean, covariance = _LinearPeaks.apply(features.float(), weight, groups, signs, learning)
+    if not learning:
+        return peaks, None
+    with precision.full(weight.device):
+        return peaks, Moments(weight @ mean, (weight @ covariance * weight).sum(dim=1).clamp(min=0), len(features))
+
+
+class _LinearPeaks(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, features: Tensor, weight: Tensor, groups: Groups, signs: Tensor, learning: bool
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        signs = torch.where(signs < 0, -1.0, 1.0)
+        peaks = features.new_full((len(groups), len(weight)), -torch.inf)
+        rows, signed = np.zeros(peaks.shape, np.int32), weight * signs[:, None]
+        owner, step = groups.owner.numpy(), max(_TILE * torch.get_num_threads() // len(weight), 256)
+        for first in range(0, len(features), step):
+            mapped = precision.linear(features[first : first + step], signed)
+            _raise_peaks(array(mapped), owner[first : first + step], first, peaks.numpy(), rows)
+        mean = centred = covariance = None
+        if learning:
+            with precision.full(features.device):
+                centred = features - (mean := features.mean(dim=0))
+                covariance = centred.T @ centred / len(features)
+        ctx.rows = rows
+        ctx.save_for_backward(features, weight, centred)
+        return peaks.mul_(signs), mean, covariance
+
+    @staticmethod
+    def backward(ctx: Any, for_peaks: Tensor, for_mean: Tensor, for_covariance: Tensor) -> tuple[Tensor | None, ...]:
+        features, weight, centred = ctx.saved_tensors
+        if centred is None:
+            for_features = features.new_zeros(features.shape)
+        else:
+            count = len(features)
+            for_features = torch.addmm(for_mean / count, centred, (for_covariance + for_covariance.T) / count)
+        for_weight = weight.new_zeros(weight.shape)
+        _route(array(for_peaks), ctx.rows, array(features), array(weight), for_features.numpy(), for_weight.numpy())
+        return for_features, for_weight, None, None, None
+
+
+@device.kernel
+def _raise_peaks(mapped: np.ndarray, owner: np.ndarray, first: int, peaks: np.ndarray, rows: np.ndarray) -> None:
+    for i in range(len(mapped)):
+        group, row = owner[i], np.int32(first + i)
+        for c in range(mapped.shape[1]):
+            value, top = mapped[i, c], peaks[group, c]
+            rows[group, c] = max(rows[group, c], np.int32(row * np.int32(value > top)))
+            peaks[group, c] = max(top, value)
+
+
+@device.kernel
+def _route(
+    gradient: np.ndarray,
+    rows: np.ndarray,
+    features: np.ndarray,
+    weight: np.ndarray,
+    for_features: np.ndarray,
+    for_weight: np.ndarray,
+) -> None:
+    """The map's backward pass for the one row that each peak came from."""
+    for group in range(len(rows)):
+        for c in range(len(weight)):
+            row, passed = rows[group, c], gradient[group, c]
+            if passed != 0:
+                for i in range(weight.shape[1]):
+                    for_features[row, i] += passed * weight[c, i]
+                for i in range(weight.shape[1]):
+                    for_weight[c, i] += passed * features[row, i]

@@ -1,0 +1,39 @@
+"""Mixed precision: matrix products in 16 bits, and everything that reads a position in 32."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from minimarket.models.ops import device
+
+
+def fastest(where: torch.device) -> torch.dtype:
+    """The narrowest type that this hardware multiplies natively. An emulated one is slower than float32."""
+    if where.type == "cuda":
+        generation, _ = torch.cuda.get_device_capability(where)
+        return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 else torch.float32
+    # AMX came later, so a processor with it has these instructions too.
+    return torch.bfloat16 if where.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def mixed(where: torch.device, kind: torch.dtype) -> torch.autocast:
+    """The context in which a network multiplies in `kind`."""
+    return full(where) if kind == torch.float32 else torch.autocast(where.type, kind)
+
+
+def full(where: torch.device) -> torch.autocast:
+    """The context in which nothing is narrowed."""
+    return torch.autocast(where.type, enabled=False)
+
+
+def linear(features: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A linear map that stays in float32 if its input is narrow.
+
+    Positions arrive in narrow inputs, and bfloat16 would round one that is 0.3 m out to 2 mm. On the CPU a map of
+    under 64 channels also costs less than the conversions around it.
+    """
+    narrow = features.shape[-1] < (64 if device.has_kernels(features) else 16)
+    if narrow and torch.is_autocast_enabled(features.device.type):
+        with full(features.device):
+            return functional.linear(features.float(), weight, bias)
+    return functional.linear(features, weight, bias)
