@@ -30,7 +30,8 @@ class Stored:
 
 def header_lines(file: BinaryIO, kind: str) -> Iterator[list[str]]:
     """The words of each line. The caller stops at the header's last."""
-    while (line := file.readline(_MAX_HEADER)) and file.tell() < _MAX_HEADER:
+    size = file.tell()
+    while (line := file.readline(_MAX_HEADER)) and (size := size + len(line)) < _MAX_HEADER:
         if words := line.decode("utf-8", "replace").lstrip("\ufeff").split():
             yield words
     raise Damaged(

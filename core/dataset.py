@@ -19,6 +19,7 @@ from minimarket.core.files import FORMAT, PathLike, checksum, composed, own_name
 from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud, read_view
 
 RECORD = "item.json"
+SHEET = "pictures/contact-sheet.png"
 MAX_STANCES = 24
 
 InsideItem = Annotated[str, msgspec.Meta(pattern=r"^(?:[^/\\:.][^/\\:]*/){0,2}[^/\\:.][^/\\:]*$")]
@@ -114,6 +115,10 @@ class Item:
         placed = [view for view in self.views if view.pose and view.stance == stance]
         top = max((view.level or 0 for view in placed), default=0)
         return [view for view in placed if (view.level or 0) == top]
+
+    def content(self, file: str) -> bytes:
+        with open(f"{self.folder}/{file}", "rb", buffering=0) as opened:  # noqa: PTH123 (pathlib takes twice as long)
+            return opened.readall()
 
     def read(self, view: View) -> Cloud:
         """A view's real points, as float32 metres in the view's own frame."""

@@ -4,12 +4,13 @@ import hashlib
 import os
 import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
-from minimarket.core.errors import MinimarketError
+from minimarket.core.errors import MinimarketError, NewerFormat
 from minimarket.core.partial import whole
 
 FORMAT = 1
@@ -35,8 +36,12 @@ class _Versioned(msgspec.Struct):
 
 def read_json(path: Path, kind: type[T]) -> T:
     """Read a JSON record as `kind`, any type that msgspec decodes."""
+    data = path.read_bytes()
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # One pass is enough for a sound record.
+        if getattr(record := msgspec.json.decode(data, type=kind, strict=False), "format", None) == FORMAT:
+            return record
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = data.decode("utf-8-sig")
         head = msgspec.json.decode(text, type=_Versioned | list[msgspec.Raw], strict=False)
         check_format(path, getattr(head, "format", FORMAT))
         return msgspec.json.decode(text, type=kind, strict=False)
@@ -48,7 +53,7 @@ def read_json(path: Path, kind: type[T]) -> T:
 
 def check_format(path: PathLike, version: Any) -> None:
     if int(version) > FORMAT:
-        raise MinimarketError(
+        raise NewerFormat(
             f"{path}: is in format {version}, and this minimarket reads up to {FORMAT}. Upgrade minimarket."
         )
 

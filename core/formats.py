@@ -14,6 +14,7 @@ from minimarket.core.ply import decode_ply
 
 CLOUD_SUFFIXES = (".pcd", ".ply")
 MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".ply", ".stl", ".off")
+RECORDINGS = (".db3", ".bag")
 MAX_RANGE = 1000
 """Metres from the origin. Beyond that, float32 cannot hold a tenth of a millimetre."""
 

@@ -90,9 +90,11 @@ def list_items(dataset: PathLike, remember: bool = False) -> list[Listed]:
     return [listed for _, listed in now.items.values()]
 
 
-def list_folders(path: PathLike) -> dict[Path, Listed]:
+def list_folders(path: PathLike, remember: bool = False) -> dict[Path, Listed]:
     """The items that `open_dataset` would open, with its refusals."""
-    listing = {folder: listed for folder in item_folders(path) if (listed := _list(folder))}
+    folders = item_folders(path)
+    known = {} if Path(path) in folders else {listed.folder: listed for listed in list_items(path, remember)}
+    listing = {folder: listed for folder in folders if (listed := known.get(folder.name) or _list(folder))}
     if len({listed.key for listed in listing.values() if listed.state != "unreadable"}) < len(listing):
         open_dataset(path)
     return listing

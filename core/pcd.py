@@ -3,7 +3,8 @@
 import io
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -55,7 +56,8 @@ def _encoded(cloud: Cloud) -> Iterator[bytes | memoryview]:
 
 def decode_pcd(file: BinaryIO, read_table: ReadTable | None = None) -> Stored:
     header = _header(file)
-    names, record = _layout(header)
+    described = (header.get("FIELDS", header.get("COLUMNS")), *map(header.get, ("SIZE", "TYPE", "COUNT")))
+    names, record = _layout(*(None if words is None else tuple(words) for words in described))
     count, grid = _size(header)
     encoding = " ".join(header["DATA"]).lower()
     if encoding not in ("ascii", "binary", "binary_compressed"):
@@ -89,12 +91,14 @@ def _header(file: BinaryIO) -> dict[str, list[str]]:
     return header
 
 
-def _layout(header: dict[str, list[str]]) -> tuple[list[str], np.dtype]:
-    names = [name.lower() for name in header.get("FIELDS", header.get("COLUMNS", []))]
+@lru_cache(maxsize=16)
+def _layout(fields: Sequence[str] | None, *lines: Sequence[str] | None) -> tuple[list[str], np.dtype]:
+    """From the words of FIELDS, SIZE, TYPE and COUNT, which a dataset's thousands of views share."""
+    names = [name.lower() for name in fields or ()]
     if not {"x", "y", "z"} <= set(names):
         raise Damaged("its FIELDS lack x, y or z")
     sizes, kinds, counts = (
-        header.get(key, [usual] * len(names)) for key, usual in (("SIZE", "4"), ("TYPE", "F"), ("COUNT", "1"))
+        [usual] * len(names) if words is None else words for words, usual in zip(lines, "4F1", strict=True)
     )
     if not len(names) == len(sizes) == len(kinds) == len(counts):
         raise Damaged("its FIELDS, SIZE, TYPE and COUNT differ in length")

@@ -1,9 +1,9 @@
 """Picture files. Colour is red first, in memory as everywhere else in minimarket."""
 
+import threading
 import warnings
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
@@ -15,6 +15,8 @@ MAX_PIXELS = 64_000_000
 _FORMATS = ("PNG", "JPEG", "BMP", "WEBP", "TIFF")
 _PNG_BITS = 24
 """Where a PNG file says how many bits a channel has."""
+_hushing = threading.Lock()
+"""Two threads inside `catch_warnings` at once can leave all of a program's warnings off."""
 
 
 def read_color(path: Path) -> np.ndarray:
@@ -57,6 +59,8 @@ def read_values(path: Path) -> np.ndarray:
     if values.ndim == 2:
         return values
     if image.format == "PNG" and (data := path.read_bytes())[_PNG_BITS] == 16:  # Pillow has kept only the high bytes.
+        import cv2
+
         if (deep := cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
             raise _damaged(path)
         values = deep
@@ -67,6 +71,8 @@ def read_values(path: Path) -> np.ndarray:
 
 def encode_picture(picture: np.ndarray, suffix: str, quality: int = 92, compress: bool = True) -> bytes:
     """A PNG of a photograph that is not compressed is up to twice as large, and is made in a tenth of the time."""
+    import cv2  # It takes a tenth of a second, and reading does without it.
+
     if picture.ndim == 3:
         picture = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
     png = [] if compress else [cv2.IMWRITE_PNG_COMPRESSION, 0, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE]
@@ -94,14 +100,16 @@ def _damaged(path: Path) -> MinimarketError:
 
 
 def _open(path: Path, load: bool = True) -> Image.Image:
-    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+    with path.open("rb") as file:
         try:
-            image = Image.open(file, formats=_FORMATS)
+            with _hushing, warnings.catch_warnings(action="ignore"):
+                image = Image.open(file, formats=_FORMATS)
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if load:
                 image.load()
-                image.getexif()
+                with _hushing, warnings.catch_warnings(action="ignore"):
+                    image.getexif()
         except Image.DecompressionBombError:
             raise MinimarketError(
                 f"{path}: is larger than the limit of {MAX_PIXELS:,} pixels. Scale it down."

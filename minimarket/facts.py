@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minimarket.core.cloud import Cloud
+from minimarket.core.columns import blocks
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike, visible
 from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud
@@ -32,21 +33,26 @@ def info(path: PathLike) -> Facts:
 
 
 def _cloud(cloud: Cloud) -> Facts:
-    real = cloud.select(cloud.finite())
-
-    def mean(values: np.ndarray | None) -> list[float] | None:
-        return None if values is None or not len(values) else [float(part.mean(dtype=np.float64)) for part in values.T]
-
+    count, sums, lows, highs = 0, np.zeros(6), np.full(3, np.inf), np.full(3, -np.inf)
+    finite = cloud.finite()
+    for block in blocks(len(cloud)):
+        if not (kept := finite[block]).any():
+            continue
+        axes = cloud.points[block].compress(kept, axis=0).T.astype(np.float64, "C")
+        count, lows, highs = count + axes.shape[1], np.minimum(lows, axes.min(1)), np.maximum(highs, axes.max(1))
+        sums[:3] += axes.sum(axis=1)
+        if cloud.colors is not None:
+            sums[3:] += kept.astype(np.float32) @ cloud.colors[block].astype(np.float32)  # Exact, for one block.
     facts: Facts = {
-        "points": len(real),
-        "centroid": mean(real.points),
-        "mean_color": mean(real.colors),
-        "extent": [float(part.max()) - float(part.min()) for part in real.points.T] if len(real) else None,
-        "holes": len(cloud) - len(real),
+        "points": count,
+        "centroid": (sums[:3] / count).tolist() if count else None,
+        "mean_color": (sums[3:] / count).tolist() if count and cloud.colors is not None else None,
+        "extent": (highs - lows).tolist() if count else None,
+        "holes": len(cloud) - count,
         "grid": cloud.grid,
     }
-    if real.labels is not None:
-        labels, counts = np.unique(real.labels, return_counts=True)
+    if cloud.labels is not None:
+        labels, counts = np.unique(cloud.labels[finite], return_counts=True)
         facts["labels"] = dict(zip(map(str, labels), counts.tolist(), strict=True))
     return facts
 
@@ -78,7 +84,7 @@ def _folder(folder: Path) -> Facts:
 
         if files := list(filter(is_hdf5, entries)):
             return {"kind": "chunk folder", "files": [{"file": file.name} | _hdf5(file) for file in files]}
-    listing = list_folders(folder)
+    listing = list_folders(folder, remember=True)
     if folder in listing:
         item = open_item(folder)
         points = sum(len(item.read(view)) if view.points is None else view.points for view in item.views)

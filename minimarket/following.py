@@ -7,12 +7,12 @@ from pathlib import Path
 
 from minimarket.core.dataset import choose_item
 from minimarket.core.files import PathLike, refuse_overwrite
+from minimarket.core.formats import RECORDINGS
 from minimarket.core.scene import Scene
 from minimarket.pipeline.finder import Finder, as_finder
 from minimarket.pipeline.result import Result, result_files, write_result
 
 CAMERA = "camera"
-RECORDINGS = (".db3", ".bag")
 
 
 def is_stream(source: PathLike) -> bool:

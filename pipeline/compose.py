@@ -2,9 +2,7 @@
 
 import errno
 import shutil
-from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from itertools import accumulate
 from pathlib import Path
 
@@ -80,11 +78,8 @@ def compose(
             offsets = tuple(_reserve(file, key, (samples, *shape), kind) for key, shape, kind in _layout(composer))
         room, step = _Room(partial, offsets, training), max(1, _JOB_POINTS // made.points)
         jobs = [range(first, min(first + step, samples)) for first in range(0, samples, step)]
-        if min(workers, len(jobs)) < 2:
-            filled: Iterable[int] = map(_Filler(composer, room).fill, jobs)
-        else:
-            filled = in_processes(_fill_in_worker, [(settings, room, job) for job in jobs], workers)
-        for done in accumulate(filled):
+        fill, alone = _Filler(settings, room, composer).fill, min(workers, len(jobs)) < 2
+        for done in accumulate(map(fill, jobs) if alone else in_processes(fill, [(job,) for job in jobs], workers)):
             progress("Composing", done, samples)
     return made
 
@@ -126,11 +121,16 @@ def _reserve(file: h5py.File, key: str, shape: tuple[int, ...], kind: str) -> in
 
 
 class _Filler:
-    def __init__(self, composer: Composer, room: _Room) -> None:
-        self.composer, self.room = composer, room
+    def __init__(self, settings: _Settings, room: _Room, composer: Composer | None = None) -> None:
+        composer = composer or settings.composer()
+        self.settings, self.room, self.composer = settings, room, composer
         self.together = max(1, _BLOCK_POINTS // ((composer.aliens + 1) * composer.size))
         self.block = [np.empty((self.together, *shape), kind) for _, shape, kind in _layout(composer)]
         self.one_hot = np.tile(np.array([[[0, 1]], [[1, 0]]], np.float32), (1, composer.size, 1))
+
+    def __reduce__(self) -> tuple[type, tuple[_Settings, _Room]]:
+        """A process that is not forked opens the chunks for itself."""
+        return _Filler, (self.settings, self.room)
 
     def fill(self, indices: range) -> int:
         with self.room.path.open("r+b") as file:
@@ -157,12 +157,3 @@ class _Filler:
             labels[own] = self.one_hot[int(each.item == composer.target), : len(each.points)]
             items[each.slot], chunks[each.slot] = each.item, each.row
             groups[each.slot] = composer.sources[each.item].groups[each.row]
-
-
-@cache
-def _workers_filler(settings: _Settings, room: _Room) -> _Filler:
-    return _Filler(settings.composer(), room)
-
-
-def _fill_in_worker(settings: _Settings, room: _Room, indices: range) -> int:
-    return _workers_filler(settings, room).fill(indices)

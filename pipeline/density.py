@@ -3,6 +3,7 @@
 import numpy as np
 
 from minimarket.core.cloud import Cloud
+from minimarket.core.voxels import sums_by, voxel_of_each
 
 _NEIGHBOURS = 12
 
@@ -10,12 +11,9 @@ _NEIGHBOURS = 12
 def thinned(cloud: Cloud, voxel: float) -> tuple[Cloud, np.ndarray]:
     """The mean of each occupied voxel of a coloured cloud, and which of them each point went into."""
     assert cloud.colors is not None
-    cells = np.floor(cloud.points / voxel).clip(-(2**20), 2**20 - 1).astype(np.int64)
-    _, owner, counts = np.unique(
-        (cells[:, 0] << 42) + (cells[:, 1] << 21) + cells[:, 2], return_inverse=True, return_counts=True
-    )
-    means = np.stack([np.bincount(owner, column) / counts for column in (*cloud.points.T, *cloud.colors.T)], axis=1)
-    return Cloud(means[:, :3].astype(np.float32), np.rint(means[:, 3:]).astype(np.uint8)), owner
+    owner = voxel_of_each(cloud.points, voxel)
+    means = (sums_by(owner, (*cloud.points.T, *cloud.colors.T)) / np.bincount(owner)).T
+    return Cloud(means[:, :3].astype(np.float32, "C"), np.rint(means[:, 3:]).astype(np.uint8, "C")), owner
 
 
 def spacing(points: np.ndarray) -> float:

@@ -14,6 +14,9 @@ from minimarket.core.machine import cores
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
 
+_work: Callable[..., Any]
+"""In a worker process, what it does."""
+
 
 def in_order(
     work: Callable[[Job], Answer], jobs: Iterable[Job], workers: int | None = None, ahead: int | None = None
@@ -32,13 +35,22 @@ def in_order(
 
 
 def in_processes(work: Callable[..., Answer], jobs: Sequence[tuple[Any, ...]], workers: int) -> Iterator[Answer]:
-    """`starmap`, for work on small arrays, where threads would only queue for the interpreter."""
-    with ProcessPoolExecutor(min(workers, len(jobs)), initializer=_follow_parent) as pool:
-        yield from pool.map(work, *zip(*jobs, strict=True))
+    """`starmap`, for work on small arrays, where threads would only queue for the interpreter.
+
+    Each process gets `work` once. One that is forked inherits it, along with any files that it has open.
+    """
+    with ProcessPoolExecutor(min(workers, len(jobs)), initializer=_begin, initargs=(work,)) as pool:
+        yield from pool.map(_do, jobs)
 
 
-def _follow_parent() -> None:
+def _do(job: tuple[Any, ...]) -> Any:
+    return _work(*job)
+
+
+def _begin(work: Callable[..., Any]) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
+    global _work
+    _work = work
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():

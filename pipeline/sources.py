@@ -5,12 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
+import h5py
 import numpy as np
 
 from minimarket.core.code import as_code
 from minimarket.core.dataset import Item, finished_items
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import visible
+from minimarket.core.machine import allow_open_files
 from minimarket.pipeline import hdf5
 from minimarket.pipeline.chunk import has_steps, sorted_view
 from minimarket.pipeline.groups import BY_GEOMETRY, BY_STEP, group_alike, outline
@@ -46,8 +48,8 @@ class Source(Protocol):
 
 
 class ChunkFile:
-    def __init__(self, path: Path) -> None:
-        self.path, self.file = path, hdf5.open_hdf5(path)
+    def __init__(self, path: Path, file: h5py.File) -> None:
+        self.path, self.file = path, file
         self.points, self.colors = hdf5.arrays(self.file, hdf5.CHUNK_KEYS, "Give files made by `minimarket chunk`.")
         self._points, self._colors = hdf5.Rows(self.points), hdf5.Rows(self.colors)
         key, name = identify(path)
@@ -123,11 +125,13 @@ def _by_geometry(outlines: list[np.ndarray]) -> np.ndarray:
 def chunk_files(folder: Path) -> list[ChunkFile]:
     """The chunk files in a folder. Composed files that were saved among them are passed over."""
     files: dict[str, ChunkFile] = {}
-    for path in filter(hdf5.is_hdf5, visible(folder)):
-        with hdf5.open_hdf5(path) as file:
-            if "seg_points" in file:
-                continue
-        source = ChunkFile(path)
+    paths = list(filter(hdf5.is_hdf5, visible(folder)))
+    allow_open_files(len(paths))
+    for path in paths:
+        if "seg_points" in (file := hdf5.open_hdf5(path)):
+            file.close()
+            continue
+        source = ChunkFile(path, file)
         if (other := files.setdefault(source.key, source)) is not source:
             raise MinimarketError(f"{other.path} and {path} are both item {source.key}. Move one away.")
     return list(files.values())

@@ -39,7 +39,9 @@ class Corrections:
         """`outline` numbers every thing in a frame, known or not."""
         self.frame, self.marks = frame, dict(marks)
         labels = labels.reshape(frame.depth.shape)
-        self.labels = np.where(np.isin(labels, list(marks)), labels, 0).astype(np.uint16)
+        self.labels = np.zeros(labels.shape, np.uint16)
+        for label in marks:
+            self.labels[labels == label] = label
         self._outline, self._outlines = outline, np.empty(0)
         self._before: deque[tuple[np.ndarray, dict[int, Mark]]] = deque(maxlen=_UNDONE)
 
@@ -94,9 +96,10 @@ class Corrections:
     def _apply(self, label: int, mask: np.ndarray, mark: Mark) -> None:
         """Give `label` these pixels and no others. A thing that is left with none is gone."""
         self._before.append((self.labels, self.marks))
-        self.labels = np.where(mask, label, np.where(self.labels == label, 0, self.labels)).astype(np.uint16)
-        sizes = np.bincount(self.labels.ravel(), minlength=max([label, *self.marks]) + 1)
-        self.marks = {number: each for number, each in (self.marks | {label: mark}).items() if sizes[number]}
+        self.labels = self.labels * (self.labels != label)
+        self.labels[mask] = label
+        marks = self.marks | {label: mark}
+        self.marks = {number: each for number, each in marks.items() if (self.labels == number).any()}
 
     def _clicked(self, column: int, row: int) -> np.ndarray:
         if self._outline and not self._outlines.size:

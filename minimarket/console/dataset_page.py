@@ -13,7 +13,7 @@ from minimarket.console.replies import jpeg, readable, reply
 from minimarket.console.shelf import Shelf, caption, stamp
 from minimarket.core.camera import moved
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import Item, View, open_item
+from minimarket.core.dataset import SHEET, Item, View, open_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.listing import Listed
 from minimarket.core.pictures import encode_picture, read_color, read_values
@@ -21,7 +21,6 @@ from minimarket.exchange.fusing import fused_cloud
 from minimarket.exchange.removing import Removed, remove_item, removed_items, restore_item
 from minimarket.pipeline.drawing import as_picture
 from minimarket.rig.capture.stances import stance_folder
-from minimarket.rig.capture.verdict import SHEET
 
 MOST_POINTS = 200_000
 _FUSED_VIEWS = 48

@@ -5,10 +5,13 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from minimarket.core.dataset import RECORD, Item, choose_item, encode_record, finished_items, open_dataset
+from isal import isal_zlib
+
+from minimarket.core.dataset import RECORD, SHEET, Item, choose_item, encode_record, finished_items, open_dataset
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, refuse_overwrite, whole
 from minimarket.exchange.staging import item_files
+from minimarket.pipeline.parallel import in_order
 from minimarket.rig.capture.checking import damage
 
 CARD = "README.md"
@@ -64,22 +67,33 @@ def export_archive(
         def add(name: str, data: bytes) -> None:
             member = zipfile.ZipInfo(name)
             member.external_attr = 0o100644 << 16
-            packed = name.lower().endswith((".jpg", ".png"))
-            archive.writestr(member, data, zipfile.ZIP_STORED if packed else zipfile.ZIP_DEFLATED, 1)
+            if name.lower().endswith((".jpg", ".png")):
+                archive.writestr(member, data)
+                return
+            member.compress_type, member.file_size = zipfile.ZIP_DEFLATED, len(data)
+            with archive.open(member, "w") as file:
+                # zipfile takes no other codec. Should this name change, it goes on with zlib, which is far slower.
+                vars(file)["_compressor"] = isal_zlib.compressobj(2, wbits=-isal_zlib.MAX_WBITS)
+                file.write(data)
 
         add(CARD, dataset_card(out.stem, chosen, licence).encode(errors="replace"))
         done, total = 0, sum(len(item.views) for item in chosen)
-        for item in chosen:
-            if fault := next(filter(None, (damage(item, view) for view in item.views)), None):
+        for item, fault in zip(chosen, in_order(_first_damage, chosen, workers=1, ahead=1), strict=True):
+            if fault:
                 raise MinimarketError(f"{item.folder / fault[1]}: is {fault[0]}. Run `minimarket check {dataset}`.")
             add(f"{item.key}/{RECORD}", encode_record(item.record))
-            present = [path.relative_to(item.folder).as_posix() for path in item.folder.glob("*/**/*")]
+            extras = (path for pattern in (SHEET, f"*/{SHEET}", f"*/{RECORD}") for path in item.folder.glob(pattern))
+            present = [path.relative_to(item.folder).as_posix() for path in extras]
             files = item_files(item, sorted(present))
             for at, file in enumerate(files, 1):
-                add(f"{item.key}/{file}", (item.folder / file).read_bytes())
+                add(f"{item.key}/{file}", item.content(file))
                 progress("Packing", done + len(item.views) * at / len(files), total)
             done += len(item.views)
     return out
+
+
+def _first_damage(item: Item) -> tuple[str, str] | None:
+    return next(filter(None, (damage(item, view) for view in item.views)), None)
 
 
 def dataset_card(title: str, items: Sequence[Item], licence: str | None) -> str:

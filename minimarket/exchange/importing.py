@@ -12,6 +12,7 @@ import msgspec
 from minimarket.core.dataset import RECORD, open_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, visible
+from minimarket.core.formats import RECORDINGS
 from minimarket.core.listing import Listed, list_items
 from minimarket.core.partial import whole_folder
 from minimarket.core.scanned import typed_code
@@ -19,7 +20,6 @@ from minimarket.exchange.removing import set_aside
 from minimarket.exchange.staging import holds, stage_item, stage_recording, stage_scene
 from minimarket.exchange.survey import Offered, Survey, survey
 from minimarket.exchange.trees import Tree
-from minimarket.following import RECORDINGS
 from minimarket.pipeline.parallel import in_processes
 from minimarket.rig.locks import exclusive, item_lock
 
@@ -94,7 +94,7 @@ def import_data(
         _name_items(source, found, code, name, simulated)
         _refuse_places(source, found, bool(failures), dataset and home, shelf)
 
-        present = {listed.key: listed for listed in list_items(home)} if found.items else {}
+        present = {listed.key: listed for listed in list_items(home, remember=not dry_run)} if found.items else {}
         items = [_compare(tree, offered, home, present.get(offered.key)) for offered in found.items if tree]
         views = [_compare_scene(scratch / each, shelf / each, failure) for each, failure in failures.items()]
         arrivals = items + [Arrival("item", key, "failed", note=note) for key, note in found.faults.items()] + views
@@ -214,8 +214,7 @@ def _bring_items(
 ) -> None:
     with _workroom(dataset) as room:
         jobs = [(tree, offered, room / str(at), skip_damaged) for at, (offered, _) in enumerate(todo)]
-        # Only parsing text is worth a process, each of which reads the source's list of files again.
-        parallel = workers > 1 and sum(not offered.recorded for offered, _ in todo) > 1
+        parallel = min(workers, len(todo)) > 1
         staged = in_processes(stage_item, jobs, workers) if parallel else (stage_item(*job) for job in jobs)
         progress("Importing", 0, len(todo))
         for at, ((offered, arrival), (views, faults)) in enumerate(zip(todo, staged, strict=True)):

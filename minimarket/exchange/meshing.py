@@ -1,11 +1,9 @@
 """An item as one file: its fused cloud, or a closed mesh with coloured corners."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import cv2
 import numpy as np
-import trimesh
 from pykdtree.kdtree import KDTree
 
 from minimarket.core.dataset import Item
@@ -14,6 +12,9 @@ from minimarket.core.files import PathLike, refuse_overwrite, write_bytes
 from minimarket.core.pcd import encode_pcd
 from minimarket.exchange.archive import chosen_items
 from minimarket.exchange.fusing import fused_cloud, fused_with_sides
+
+if TYPE_CHECKING:
+    import trimesh
 
 _MESHES, _CLOUDS = (".ply", ".glb", ".obj"), (".pcd", ".ply")
 _FEWEST_POINTS = 200
@@ -46,16 +47,21 @@ def export_item(
     if mesh:
         surface = item_mesh(first, pose=pose, voxel=voxel)
         data: Any = (surface.apply_transform(_Y_UP) if suffix == ".glb" else surface).export(file_type=suffix[1:])
+    elif suffix == ".pcd":
+        data = encode_pcd(fused_cloud(first, pose=pose, voxel=voxel))
     else:
+        import trimesh
+
         cloud = fused_cloud(first, pose=pose, voxel=voxel)
-        data = encode_pcd(cloud) if suffix == ".pcd" else trimesh.PointCloud(cloud.points, cloud.colors).export("ply")
+        data = trimesh.PointCloud(cloud.points, cloud.colors).export("ply")
     write_bytes(out, data.encode() if isinstance(data, str) else data)
     return out
 
 
-def item_mesh(item: Item, *, pose: int = 1, voxel: float = 0.001, most_views: int | None = None) -> trimesh.Trimesh:
+def item_mesh(item: Item, *, pose: int = 1, voxel: float = 0.001, most_views: int | None = None) -> "trimesh.Trimesh":
     """Poisson's surface through the fused cloud, in the table's frame. No camera sees the base, so it is flat."""
     import open3d as o3d
+    import trimesh
 
     cloud, outward = fused_with_sides(item, pose, voxel, most_views)
     if len(cloud) < _FEWEST_POINTS or cloud.colors is None:
@@ -84,6 +90,8 @@ def item_mesh(item: Item, *, pose: int = 1, voxel: float = 0.001, most_views: in
 
 def _base(points: np.ndarray, voxel: float) -> np.ndarray:
     """Points on the table top, inside the outline of the item's lowest part."""
+    import cv2
+
     low = points[points[:, 2] < _LOST, :2]
     if not len(low):
         return np.empty((0, 3))

@@ -23,7 +23,7 @@ class Removed:
 
 def find_item(dataset: PathLike, wanted: str) -> Listed:
     """The item with this code, name or folder name."""
-    if not (items := list_items(dataset)):
+    if not (items := list_items(dataset, remember=True)):
         raise MinimarketError(f"{dataset}: holds no items. Give a dataset: a folder with a folder for each item.")
     key = next((item.key for item in items if item.folder == wanted), None)
     key = key or choose_item(wanted, {item.key: item.name for item in items}, dataset)

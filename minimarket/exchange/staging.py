@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import structs
 
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import RECORD, Item, ItemRecord, View
+from minimarket.core.dataset import RECORD, SHEET, Item, ItemRecord, View
 from minimarket.core.errors import MinimarketError, Progress
 from minimarket.core.files import checksum, read_json
 from minimarket.core.formats import read_view
@@ -22,7 +22,6 @@ from minimarket.exchange.published import shots
 from minimarket.exchange.survey import Offered, file_names
 from minimarket.exchange.trees import Tree
 from minimarket.rig.capture.checking import damage
-from minimarket.rig.capture.verdict import SHEET
 
 _COMPANIONS = re.compile(rf"(pose[0-9]+/)?{re.escape(SHEET)}|pose[0-9]+/{re.escape(RECORD)}")
 

@@ -9,8 +9,11 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Self
+
+from isal import isal_zlib
 
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import composed, is_hidden, own_name
@@ -21,7 +24,7 @@ MAX_RATIO = 100
 """Text clouds shrink to about a third in a zip, and a scene that is mostly holes to a twentieth."""
 MAX_NAME = 1024
 _ANY_RATIO_BELOW = 50_000_000
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError, ValueError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, isal_zlib.error, EOFError, NotImplementedError, OverflowError, ValueError)
 _NAMES_ARE_UTF8 = 0x800
 
 
@@ -52,8 +55,8 @@ class Tree:
         if self._zip:
             self._zip.close()
 
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return Tree, (self.path,)
+    def __reduce__(self) -> tuple[object, tuple[Path]]:
+        return _reopened, (self.path,)
 
     def where(self, file: str) -> str:
         return str(self.path / file)
@@ -64,14 +67,17 @@ class Tree:
     def copy(self, file: str, to: Path) -> None:
         if file not in self.sizes:
             raise MinimarketError(f"{self.where(file)}: is missing.")
-        to.parent.mkdir(parents=True, exist_ok=True)
+        if not to.parent.is_dir():
+            to.parent.mkdir(parents=True)
         if not self._zip:
             shutil.copyfile(self._places[file], to)
             return
         try:
             # zipfile stops at the size that the archive declares, and then verifies the checksum.
             with self._zip.open(self._members[file]) as packed, to.open("wb") as plain:
-                shutil.copyfileobj(packed, plain)
+                # zipfile takes no other codec. Should this name change, it goes on with zlib, at half the speed.
+                vars(packed)["_decompressor"] = isal_zlib.decompressobj(-zlib.MAX_WBITS)
+                shutil.copyfileobj(packed, plain, 2**20)
         except _DAMAGE:
             raise MinimarketError(f"{self.where(file)}: is damaged in the archive. Download it again.") from None
 
@@ -87,6 +93,12 @@ class Tree:
                 yield copy
             except MinimarketError as error:
                 raise MinimarketError(str(error).replace(str(copy), self.where(file))) from None
+
+
+@cache
+def _reopened(path: Path) -> Tree:
+    """A worker process lists the source once, however many items it takes."""
+    return Tree(path)
 
 
 def _walk(top: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:

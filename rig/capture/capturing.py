@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from minimarket.core.code import parse_code
-from minimarket.core.dataset import MAX_STANCES, Item, ItemRecord
+from minimarket.core.dataset import MAX_STANCES, SHEET, Item, ItemRecord
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike
 from minimarket.core.machine import cores
@@ -22,7 +22,7 @@ from minimarket.rig.capture.events import Event, Listener, Saved, ignore
 from minimarket.rig.capture.recorder import Recorder
 from minimarket.rig.capture.stances import join_stance, stance_folder
 from minimarket.rig.capture.station import Station
-from minimarket.rig.capture.verdict import SHEET, Verdict, judge
+from minimarket.rig.capture.verdict import Verdict, judge
 from minimarket.rig.config import Plan, read_rig, rig_path
 from minimarket.rig.devices import Attendant
 

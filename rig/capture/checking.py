@@ -10,12 +10,15 @@ import msgspec
 
 from minimarket.core.code import as_code
 from minimarket.core.dataset import MAX_STANCES, RECORD, Item, View, item_folders, open_item
-from minimarket.core.errors import MinimarketError, Progress, silent
+from minimarket.core.errors import MinimarketError, NewerFormat, Progress, silent
 from minimarket.core.files import PathLike, checksum, visible
 from minimarket.core.formats import CLOUD_SUFFIXES
+from minimarket.core.machine import cores
 from minimarket.core.pictures import read_color
 from minimarket.rig.capture.stances import stance_folder
-from minimarket.rig.capture.twice import look_alikes
+
+_LOT = 48
+"""Views that a thread takes at once."""
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -43,16 +46,18 @@ def check(dataset: PathLike, progress: Progress = silent) -> Checked:
     folders = item_folders(dataset)
     items, findings, sound = [], [], []
     owners: dict[str, tuple[Item, View]] = {}
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(min(cores(), 4)) as pool:
         for done, folder in enumerate(folders):
             progress("Checking", done, len(folders))
             try:
                 items.append(item := open_item(folder))
             except MinimarketError as error:
                 repair = f"Restore {RECORD} from a copy, or capture the item again with --overwrite."
+                repair = "Upgrade minimarket." if isinstance(error, NewerFormat) else repair
                 findings.append(Finding(folder.name, "unreadable", str(error).split(". ")[0], repair))
                 continue
-            inspected = list(pool.map(_inspect, itertools.repeat(item), item.views))
+            lots = (item.views[start : start + _LOT] for start in range(0, len(item.views), _LOT))
+            inspected = [each for part in pool.map(_inspect_all, itertools.repeat(item), lots) for each in part]
             findings += _faults_of_files(item, [fault for fault, _ in inspected if fault])
             findings += _duplicates(item, [digest for _, digest in inspected], owners)
             findings += _faults_of_record(item)
@@ -68,11 +73,15 @@ def damage(item: Item, view: View) -> tuple[str, str] | None:
     return _inspect(item, view)[0]
 
 
+def _inspect_all(item: Item, views: list[View]) -> list[tuple[tuple[str, str] | None, str | None]]:
+    return [_inspect(item, view) for view in views]
+
+
 def _inspect(item: Item, view: View) -> tuple[tuple[str, str] | None, str | None]:
     """The view's damage, and the checksum of its file if that is whole and has points."""
     file = view.file
     try:
-        digest = checksum((item.folder / file).read_bytes())
+        digest = checksum(item.content(file))
         if view.checksum not in (None, digest):
             return ("damaged", file), None
         points = view.points if view.checksum and view.points is not None else len(item.read(view))
@@ -80,7 +89,7 @@ def _inspect(item: Item, view: View) -> tuple[tuple[str, str] | None, str | None
             for file, expected in zip((picture.color, picture.mask), picture.checksums or (None, None), strict=True):
                 if expected is None:
                     read_color(item.folder / file)
-                elif expected != checksum((item.folder / file).read_bytes()):
+                elif expected != checksum(item.content(file)):
                     return ("damaged", file), None
     except FileNotFoundError:
         return ("missing", file), None
@@ -180,6 +189,8 @@ def _planned(item: Item) -> int:
 
 
 def _same_products(items: list[Item], sound: list[Item]) -> Iterator[Finding]:
+    from minimarket.rig.capture.twice import look_alikes  # Import and export need only `damage`.
+
     keys: dict[str, Item] = {}
     for item in items:
         if (other := keys.setdefault(item.key, item)) is not item:

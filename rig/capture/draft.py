@@ -6,13 +6,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from minimarket.core.code import as_code
 from minimarket.core.dataset import RECORD, Item, ItemRecord, Picture, View, as_matrix, is_item, open_item
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import checksum, read_json, visible, write_bytes
+from minimarket.core.files import checksum, write_bytes
+from minimarket.core.listing import list_items
 from minimarket.core.partial import PARTIAL
 from minimarket.rig.capture.checking import damage
 from minimarket.rig.capture.stances import join_stance, next_stance, refuse_another_stance, stance_folder
@@ -20,10 +20,6 @@ from minimarket.rig.capture.takes import Take
 from minimarket.rig.locks import item_lock
 
 PICTURES = "pictures"
-
-
-class _Code(msgspec.Struct):
-    code: str | None = None
 
 
 class Draft:
@@ -149,10 +145,9 @@ def _plan_in_words(record: ItemRecord) -> str:
 def _home(dataset: Path, code: str) -> Path:
     """The item's folder, which someone may have named otherwise."""
     if not (dataset / code).exists():
-        for folder in visible(dataset):
-            with suppress(MinimarketError, OSError):
-                if as_code(folder.name) == code or read_json(folder / RECORD, _Code).code == code:
-                    return folder
+        for listed in list_items(dataset, remember=True):
+            if code in (as_code(listed.folder), listed.code):
+                return dataset / listed.folder
     return dataset / code
 
 

@@ -9,6 +9,7 @@ from pykdtree.kdtree import KDTree
 from minimarket.core.camera import moved
 from minimarket.core.cloud import Cloud
 from minimarket.core.dataset import Item
+from minimarket.core.voxels import sums_by, voxel_of_each
 from minimarket.rig.capture.matching import likely_turns
 from minimarket.rig.geometry import spin
 
@@ -19,6 +20,9 @@ _SAME_SHAPE = 0.7
 _CELL, _NEIGHBOURS, _DIFFERENT = 0.002, 8, 24
 _STRANGE_SHARE = 0.012
 """The paper's two jars have three times this share, and one jar captured twice has a quarter of it."""
+_SPOTS, _ASKED, _SAME_SPOT, _TRIED = 6000, 500, 1.5, 2
+_UNMATCHED_SHARE = 0.1
+"""Of spots with no match at any turn. Two captures of one simulated item have at most a quarter of this."""
 
 
 @dataclass(frozen=True)
@@ -27,21 +31,28 @@ class _Outside:
 
     size: np.ndarray
     colors: np.ndarray
+    spots: np.ndarray
+    """Points in random order, as distance from the axis, height and colour."""
 
 
 def look_alikes(items: Sequence[Item]) -> list[tuple[Item, Item]]:
     """Pairs with one shape and one print. Only items whose views have poses, and that stood the same way up."""
     known = [(item, _outside(cloud)) for item in items if (cloud := _fused(item, _VIEWS // 2))]
-    sizes = np.array([outside.size for _, outside in known])
+    sizes, colors = (np.array([getattr(outside, name) for _, outside in known]) for name in ("size", "colors"))
     pairs = []
     for index, (item, outside) in enumerate(known):
-        for earlier in np.flatnonzero(np.abs(sizes[:index] - outside.size).max(axis=1) < _SAME_SIZE):
-            other, theirs = known[earlier]
-            if (
-                np.minimum(outside.colors, theirs.colors).sum() > _SAME_COLORS
-                and strangeness(other, item) < _STRANGE_SHARE
-            ):
-                pairs.append((other, item))
+        alike = np.abs(sizes[:index] - outside.size).max(axis=1) < _SAME_SIZE
+        alike &= np.minimum(colors[:index], outside.colors).sum(axis=1) > _SAME_COLORS
+        if not alike.any():
+            continue
+        # Finding the turn is slow, and a brand's flavours are all of one size, so only the likeliest are tried.
+        tree, shares = KDTree(outside.spots), {}
+        for earlier in np.flatnonzero(alike):
+            distances, _ = tree.query(known[earlier][1].spots[:_ASKED], distance_upper_bound=_SAME_SPOT)
+            shares[earlier] = np.mean(distances >= _SAME_SPOT)
+        for earlier in sorted(shares, key=shares.__getitem__)[:_TRIED]:
+            if shares[earlier] < _UNMATCHED_SHARE and strangeness(known[earlier][0], item) < _STRANGE_SHARE:
+                pairs.append((known[earlier][0], item))
                 break
     return pairs
 
@@ -66,10 +77,9 @@ def strangeness(first: Item, second: Item) -> float:
 
 def _surface(cloud: Cloud) -> tuple[np.ndarray, np.ndarray]:
     """Evenly spaced points with the mean colour around each, so that neither noise nor the camera's distance counts."""
-    cells = np.floor(cloud.points / _CELL).astype(np.int64) @ (1, 2**20, 2**40)
-    _, which, counts = np.unique(cells, return_inverse=True, return_counts=True)
-    sums = np.column_stack([np.bincount(which, column) for column in (*cloud.points.T, *np.asarray(cloud.colors).T)])
-    points = (sums[:, :3] / counts[:, None]).astype(np.float32)
+    which = voxel_of_each(cloud.points, _CELL)
+    sums, counts = sums_by(which, (*cloud.points.T, *np.asarray(cloud.colors).T)).T, np.bincount(which)
+    points = (sums[:, :3] / counts[:, None]).astype(np.float32, "C")
     near = KDTree(points).query(points, k=_NEIGHBOURS)[1].clip(max=len(points) - 1)
     return points, (sums[:, 3:][near].sum(axis=1) / counts[near].sum(axis=1, keepdims=True)).astype(np.float32)
 
@@ -83,16 +93,22 @@ def _fused(item: Item, most: int) -> Cloud | None:
     if len(colors) < len(clouds) or sum(map(len, colors)) < 200:
         return None
     points = np.concatenate([moved(cloud.points, pose) for cloud, pose in clouds])
-    sample = points[:: max(1, len(points) // 20_000), :2]
-    angles = np.radians(np.arange(0, 360, 15))
+    sample = points[:: len(points) // 10_000 + 1, :2]
+    angles = np.radians(np.arange(0, 360, 15, np.float32))
     directions = np.array([np.cos(angles), np.sin(angles)])
-    reaches = np.quantile(sample @ directions, 0.995, axis=0)
+    reaches = _far_end(directions.T @ sample.T)
     points[:, :2] -= 2 * (directions * reaches).mean(axis=1)  # The Steiner point, which moves and turns with the item.
     return Cloud(points, np.concatenate(colors))
 
 
 def _outside(cloud: Cloud) -> _Outside:
-    sample = cloud.select(np.arange(0, len(cloud), max(1, len(cloud) // 10_000)))
-    size = np.quantile([np.hypot(*sample.points[:, :2].T), sample.points[:, 2]], 0.995, axis=1)
-    counts = np.histogramdd(np.asarray(sample.colors), 3, [(0, 256)] * 3)[0].ravel()
-    return _Outside(size, counts / counts.sum())
+    sample = cloud.select(np.random.default_rng(0).integers(len(cloud), size=_SPOTS))
+    place, colors = np.array([np.hypot(*sample.points[:, :2].T), sample.points[:, 2]]), np.asarray(sample.colors)
+    counts = np.bincount(colors // 86 @ np.array([9, 3, 1]), minlength=27)
+    spots = np.column_stack([place.T / _SAME_SIZE, colors / _DIFFERENT]).astype(np.float32, "C")
+    return _Outside(_far_end(place), counts / _SPOTS, spots)
+
+
+def _far_end(rows: np.ndarray) -> np.ndarray:
+    """Each row's largest value, strays apart."""
+    return np.partition(rows, at := int(0.995 * rows.shape[1]))[:, at]

@@ -8,11 +8,9 @@ import msgspec
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from minimarket.core.dataset import Item
+from minimarket.core.dataset import SHEET, Item
 from minimarket.core.pictures import read_color, read_values, write_picture
 from minimarket.rig.capture.takes import FLAGS, depth_share
-
-SHEET = "pictures/contact-sheet.png"
 
 _COLUMNS = 10
 _TILE, _LABELS, _TITLE = 128, 76, 54

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import tracemalloc
 from itertools import combinations
 
@@ -127,3 +129,12 @@ def test_an_existing_file_is_kept_and_a_upc_names_its_item(chunks, tmp_path):
     with pytest.raises(MinimarketError, match="already exists"):
         minimarket.compose(chunks, tmp_path / "set.h5", target=RED, samples=5)
     assert minimarket.info(tmp_path / "set.h5")["target"] == BLUE
+
+
+def test_more_items_than_the_system_opens_at_once_can_be_composed(tmp_path):
+    for number in range(40):
+        write_authors_chunks(tmp_path / "chunks" / f"item{chr(65 + number)}x{number}", RED, count=2, size=8, real=8)
+    code = "import resource as r, sys, minimarket; r.setrlimit(r.RLIMIT_NOFILE, (24, r.getrlimit(r.RLIMIT_NOFILE)[1]));"
+    code += "minimarket.compose('chunks', 'a.h5', target='itemAx0', samples=2)"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    assert minimarket.info(tmp_path / "a.h5")["samples"] == 2
