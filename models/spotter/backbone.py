@@ -52,9 +52,10 @@ class Block(nn.Module):
 
 
 class Backbone(nn.Module):
-    """Maps B×H×W×3 uint8 pictures to B×(1 + patches)×C: a summary, then the patches row by row.
+    """Maps B×H×W×3 uint8 pictures to B×(1 + chosen)×C: a summary, then a token for each chosen patch.
 
-    A token joins the normalised outputs of the `taps` layers.
+    Patches are numbered row by row, and those that are not chosen cost nothing. A token joins the normalised outputs
+    of the `taps` layers.
     """
 
     summary: Tensor
@@ -76,11 +77,11 @@ class Backbone(nn.Module):
         self.register_buffer("places", places[:, 1:].reshape(1, side, side, -1).permute(0, 3, 1, 2).contiguous())
         self.blocks = nn.ModuleList(Block(weights, f"encoder.layer.{index}.") for index in range(max(taps)))
 
-    def forward(self, pictures: Tensor) -> Tensor:
+    def forward(self, pictures: Tensor, chosen: Tensor) -> Tensor:
         patches = self.embed(pictures.permute(0, 3, 1, 2).float())
         count, _, rows, columns = patches.shape
         patches = patches + functional.interpolate(self.places, (rows, columns), mode="bilinear")
-        tokens = torch.cat([self.summary.expand(count, -1, -1), patches.flatten(2).transpose(1, 2)], dim=1)
+        tokens = torch.cat([self.summary.expand(count, -1, -1), patches.flatten(2).transpose(1, 2)[:, chosen]], 1)
         tapped = []
         for depth, block in enumerate(self.blocks, 1):
             tokens = block(tokens)

@@ -75,13 +75,10 @@ class Namer(nn.Module):
         return self.judge(torch.cat([looks, colors, size], dim=1))
 
     def forward(self, looks: Tensor, colors: Tensor, sizes: Tensor) -> Tensor:
-        """N×items: the log-odds that each thing is that item, and not another or none."""
+        """N×3×items, all in log-odds: the classifier's against none, the likeness's, and the doubt to take off."""
         agreement = (self.palettes @ functional.normalize(colors).T).topk(3, dim=1).values.mean(1).T
         excess = (sizes[:, None, :3] - self.largest).amax(2)
         doubt = _PER_COSINE * (_COLORS_AGREE - agreement).relu() + _PER_LOG_SIZE * (excess - _TOO_LARGE).relu()
         looks, colors, likeness = self.features(looks, colors)
         logits = self.logits(looks, colors, sizes)
-        items = logits[:, :-1]
-        against_none = items - logits[:, -1:] + _PER_LIKENESS * (likeness - _LIKE_ENOUGH) - doubt
-        share = (items - doubt).softmax(1).clamp(1e-6, 1 - 1e-6)
-        return -((-against_none).clamp(max=30).exp() + 1 / share - 1).log()
+        return torch.stack([logits[:, :-1] - logits[:, -1:], _PER_LIKENESS * (likeness - _LIKE_ENOUGH), doubt], dim=1)

@@ -8,8 +8,9 @@ import numpy as np
 
 from minimarket.core.frame import Frame
 from minimarket.pipeline.spotter.engine import Network
-from minimarket.pipeline.spotter.imaging import disc, resized
+from minimarket.pipeline.spotter.imaging import disc, hull_of, resized
 from minimarket.pipeline.spotter.inputs import PATCH, typical_distance
+from minimarket.pipeline.spotter.marks import Marks, find_marks
 
 _COLUMNS, _ROWS = 6, 8
 _MOST_STRETCH = 1.6
@@ -18,6 +19,23 @@ LENGTHS = 6
 """The first entries of a size: logarithms of metres. Then come the hidden share of its outline, the share of it
 that has depth, and the logarithm of its width in pixels."""
 HIDDEN = LENGTHS
+_RIM = 8
+_MARKS, _MARKS_UP_TO = 240, 0.025
+"""How many marks are read on a thing of up to this many square metres. A larger one may be several."""
+
+
+@dataclass(frozen=True)
+class Region:
+    """Some of a frame's pixels, as a box with a rim around them and a uint8 mask of that box."""
+
+    box: tuple[slice, slice]
+    inside: np.ndarray
+
+    @classmethod
+    def of(cls, mask: np.ndarray) -> "Region":
+        left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+        box = np.s_[max(top - _RIM, 0) : top + height + _RIM, max(left - _RIM, 0) : left + width + _RIM]
+        return cls(box, mask[box].astype(np.uint8))
 
 
 @dataclass(frozen=True)
@@ -34,33 +52,47 @@ class Descriptions:
     def __getitem__(self, which: np.ndarray | slice) -> "Descriptions":
         return Descriptions(self.looks[which], self.colors[which], self.sizes[which])
 
+    @property
+    def scales(self) -> np.ndarray:
+        """Pixels to a metre."""
+        return np.exp(self.sizes[:, -1] - self.sizes[:, 2])
+
 
 def joined(parts: list[Descriptions]) -> Descriptions:
     return Descriptions(*(np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])))
 
 
-def describe(frame: Frame, mask: np.ndarray, backbone: Network) -> Descriptions:
-    """One row, for the thing that a non-empty H×W mask covers."""
-    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
-    box = np.s_[max(top - 8, 0) : top + height + 8, max(left - 8, 0) : left + width + 8]
-    inside = np.ascontiguousarray(mask[box]).view(np.uint8)
-    rectangle = cv2.minAreaRect(cv2.findNonZero(inside))
+def marks_on(frame: Frame, region: Region, description: Descriptions) -> Marks:
+    """Their places are from the middle of the region's box."""
+    most = _MARKS * np.clip(np.exp(2 * description.sizes[0, 2]) / _MARKS_UP_TO, 1, 4)
+    return find_marks(frame.color[region.box], region.inside, float(description.scales[0]), round(most))
+
+
+def describe(frame: Frame, region: Region, backbone: Network) -> Descriptions:
+    """One row, for the thing that a non-empty region shows."""
+    box, inside = region.box, region.inside
+    rectangle = cv2.minAreaRect(hull_of(inside))
     color, alpha = _upright(frame.color[box], inside, rectangle)
 
     # A dim thing is brightened, so that its print shows as it would in good light.
     solid = (alpha > 127) | (alpha == alpha.max())
-    bright = float(np.percentile(color[solid].max(axis=1), 95))
+    bright = _nearly_most(cv2.max(cv2.max(color[..., 0], color[..., 1]), color[..., 2])[solid])
     color = cv2.convertScaleAbs(color, alpha=float(np.clip(215 / (bright + 1), 1, 2.2)))
     weight = alpha * np.float32(1 / 255)
     crop = cv2.blendLinear(color, np.full_like(color, _GREY), weight, 1 - weight)
 
-    tokens = backbone(crop[None])[0]
     shares = resized(weight, _COLUMNS, _ROWS).ravel() + 1e-6
+    chosen = np.flatnonzero(shares >= 0.08 * shares.max())
+    tokens, shares = backbone(crop[None], chosen)[0], shares[chosen]
     look = np.concatenate([tokens[0, -tokens.shape[1] // 3 :], shares @ tokens[1:] / shares.sum()])
     counts = cv2.calcHist([color], [0, 1, 2], solid.view(np.uint8), [16] * 3, [0, 256] * 3).ravel()
-    colors = np.append(np.sqrt(counts @ _color_shares() / counts.sum()), bright / 510)
+    colors = np.append(np.sqrt(counts[counts > 0] @ _color_shares()[counts > 0] / counts.sum()), bright / 510)
     size = _size(frame, box, inside, tuple(rectangle[1]))
     return Descriptions(*(np.asarray(row, np.float32)[None] for row in (look, colors, size)))
+
+
+def _nearly_most(values: np.ndarray) -> float:
+    return float(np.bincount(values).cumsum().searchsorted(0.95 * len(values)))
 
 
 def _upright(color: np.ndarray, mask: np.ndarray, rectangle: tuple) -> tuple[np.ndarray, np.ndarray]:
@@ -83,7 +115,8 @@ def _size(frame: Frame, box: tuple[slice, slice], mask: np.ndarray, sides: tuple
     depth, area = frame.depth[box], np.count_nonzero(mask)
     core = cv2.erode(mask, disc(2 if area > 3000 else 1))
     measured = ((core if np.count_nonzero(core) > area / 3 else mask) > 0) & (depth > 0)
-    rows, columns = (index[:: len(index) // 1500 + 1] for index in np.nonzero(measured))
+    places = np.flatnonzero(measured)
+    rows, columns = np.divmod(places[:: len(places) // 1500 + 1], mask.shape[1])
     depths = depth[rows, columns] if len(rows) >= 8 else depth[depth > 0]
     distance = float(np.median(depths)) if len(depths) else typical_distance(frame)
     pixel = distance / frame.camera.fx
@@ -96,7 +129,7 @@ def _size(frame: Frame, box: tuple[slice, slice], mask: np.ndarray, sides: tuple
         solid = (3.5 * np.sqrt(np.linalg.eigvalsh(np.cov(points.T))[::-1].clip(0))).tolist()
 
     # Part of the outline is not the thing's own where the picture ends, or where something nearer lies beside it.
-    rim = cv2.dilate(mask, disc(6)) > cv2.dilate(mask, disc(4))
+    rim = cv2.dilate(near_rim := cv2.dilate(mask, disc(4)), disc(2)) > near_rim
     own = cv2.erode(np.where(measured, depth, np.float32(99)), np.ones((17, 17), np.uint8))
     covered = np.count_nonzero(rim & (depth > 0) & (depth < own - 0.012) & (own < 99)) / 2
     cut = sum(np.count_nonzero(side) for side in (mask[0], mask[-1], mask[:, 0], mask[:, -1]))

@@ -1,6 +1,5 @@
 """Run a run's networks: by ONNX Runtime on a CPU, where the backbone has 8-bit weights, or by torch on a GPU."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,13 +7,10 @@ import numpy as np
 import onnxruntime
 
 from minimarket.core.errors import MinimarketError
+from minimarket.core.machine import cores
 
 BACKBONE, OUTLINER, IDENTITY = "backbone", "outliner", "identity"
 Network = Callable[..., np.ndarray]
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def open_network(folder: Path, name: str, device: str = "cpu", threads: int | None = None) -> Network:

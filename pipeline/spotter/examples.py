@@ -5,16 +5,22 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from minimarket.core.frame import Frame
 from minimarket.pipeline.spotter import strangers
-from minimarket.pipeline.spotter.describe import Descriptions, describe
+from minimarket.pipeline.spotter.describe import Descriptions, Region, describe, joined, marks_on
 from minimarket.pipeline.spotter.engine import Network
 from minimarket.pipeline.spotter.imaging import blotches, pick
+from minimarket.pipeline.spotter.marks import Marks, from_views
 from minimarket.pipeline.spotter.scenes import Props, close_up
 from minimarket.pipeline.spotter.sprites import Sprite
+from minimarket.pipeline.spotter.store import Study
 
 FOLDS = 5
 IMPOSTOR_EVERY = 5
 """The last of every so many of an item's examples is its shape in other clothes."""
+_TRIED_AMONG = 375
+
+Example = tuple[Descriptions, Marks]
 
 
 def is_impostor(index: np.ndarray | int) -> np.ndarray:
@@ -26,12 +32,22 @@ def fold_of(index: np.ndarray | int) -> np.ndarray:
     return np.asarray(index) // IMPOSTOR_EVERY % FOLDS
 
 
+def is_trial(index: np.ndarray | int, stranger: bool) -> np.ndarray:
+    """Whether an example keeps its marks, for trying the whole naming on. An item has up to 60 of these."""
+    return (fold_of(index) == 0) & (stranger | (~is_impostor(index) & (np.asarray(index) < _TRIED_AMONG)))
+
+
+def studied(examples: Sequence[Example]) -> Study:
+    return Study(joined([description for description, _ in examples]), from_views([marks for _, marks in examples]))
+
+
 def item_example(
     rng: np.random.Generator, index: int, sprites: Sequence[Sprite], props: Props, backbone: Network
-) -> Descriptions:
+) -> Example:
     own = sprites[int(fold_of(index)) :: FOLDS] or sprites
     sprite = pick(rng, own)
-    if rng.random() < 0.15:  # The rig never sees the side that an item lies on, which is often the other's mirror.
+    # The rig never sees the side that an item lies on, which is often the other's mirror.
+    if rng.random() < 0.15 and not is_trial(index, False):
         sprite = sprite.mirrored()
     if is_impostor(index):
         other = strangers.recolored(rng, sprite) if rng.random() < 0.3 else None
@@ -39,10 +55,10 @@ def item_example(
     if rng.random() < 0.22:
         sprite = strangers.stickered(rng, sprite, props.photos)
     frame, mask = close_up(rng, sprite, props)
-    return describe(frame, _loosened(rng, mask), backbone)
+    return _example(frame, _loosened(rng, mask), backbone, bool(is_trial(index, False)))
 
 
-def stranger_example(rng: np.random.Generator, props: Props, backbone: Network) -> Descriptions:
+def stranger_example(rng: np.random.Generator, index: int, props: Props, backbone: Network) -> Example:
     """A made-up product, a scrap of one, or a piece of background that was taken for a thing."""
     sprite, kind = props.stranger(rng), rng.random()
     if kind < 0.5:
@@ -53,7 +69,13 @@ def stranger_example(rng: np.random.Generator, props: Props, backbone: Network) 
     if rng.random() < 0.3:
         scrap = mask & (blotches(rng, mask.shape[1], len(mask), len(mask) / 2.5) > rng.uniform(-0.3, 0.8))
         mask = scrap if np.count_nonzero(scrap) > 60 else mask
-    return describe(frame, _loosened(rng, mask), backbone)
+    return _example(frame, _loosened(rng, mask), backbone, bool(is_trial(index, True)))
+
+
+def _example(frame: Frame, mask: np.ndarray, backbone: Network, with_marks: bool) -> Example:
+    region = Region.of(mask)
+    description = describe(frame, region, backbone)
+    return description, marks_on(frame, region, description) if with_marks else from_views([])
 
 
 def _loosened(rng: np.random.Generator, mask: np.ndarray) -> np.ndarray:

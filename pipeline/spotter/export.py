@@ -8,22 +8,27 @@ from minimarket.pipeline.runs import open_run
 from minimarket.pipeline.spotter.engine import BACKBONE, IDENTITY, OUTLINER
 from minimarket.pipeline.spotter.identity import THRESHOLD, Identity
 from minimarket.pipeline.spotter.recipe import NAME
+from minimarket.pipeline.spotter.store import Store
 
 
 def export_onnx(run: PathLike, out: PathLike, *, overwrite: bool = False) -> list[Path]:
-    """Write the three networks, and `spotter.json` with the items in the order of the scores. Return the files."""
+    """Write the three networks, each item's print, and `spotter.json` with the items in order. Return the files."""
     opened = open_run(run)
     if opened.record.model != NAME:
         raise MinimarketError(
             f"{run}: is a {opened.record.model} run, and only {NAME} runs export. Train one of those."
         )
-    names = Identity(opened.folder).names
-    networks = [Path(out) / f"{name}.onnx" for name in (BACKBONE, OUTLINER, IDENTITY)]
+    identity = Identity(opened.folder)
+    items = [
+        {"code": key, "name": name, "print": Store(opened.folder).path("print", key).name, "legible": legible}
+        for (key, name), legible in zip(identity.names.items(), identity.legible, strict=True)
+    ]
+    copied = [Path(out) / f"{name}.onnx" for name in (BACKBONE, OUTLINER, IDENTITY)]
+    copied += [Path(out) / str(item["print"]) for item in items]
     record = Path(out) / f"{NAME}.json"
-    for file in (*networks, record):
+    for file in (*copied, record):
         refuse_overwrite(file, overwrite)
-    for file in networks:
+    for file in copied:
         write_bytes(file, (opened.folder / file.name).read_bytes())
-    items = [{"code": key, "name": name} for key, name in names.items()]
     write_json(record, {"format": FORMAT, "threshold": THRESHOLD, "items": items})
-    return [*networks, record]
+    return [*copied, record]

@@ -10,13 +10,14 @@ from minimarket.core.cloud import Cloud
 from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.frame import Frame, as_frame
+from minimarket.core.machine import cores
 from minimarket.core.scene import Scene
 from minimarket.pipeline.result import Result, Vector, make_things
 from minimarket.pipeline.runs import Run
-from minimarket.pipeline.spotter.engine import BACKBONE, OUTLINER, cores, open_network
+from minimarket.pipeline.spotter.engine import BACKBONE, OUTLINER, open_network
 from minimarket.pipeline.spotter.framing import Framed, framed
 from minimarket.pipeline.spotter.identity import Identity
-from minimarket.pipeline.spotter.inputs import grid_for, outliner_inputs
+from minimarket.pipeline.spotter.inputs import grid_for, outliner_inputs, patch_tokens
 from minimarket.pipeline.spotter.naming import name_things
 
 
@@ -89,7 +90,5 @@ class Spotter:
 
     def maps(self, frame: Frame) -> np.ndarray:
         """The outliner's output."""
-        rows, columns = grid_for(frame)
-        picture, relief = outliner_inputs(frame, rows, columns)
-        tokens = self._backbone(picture[None])[:, 1:].reshape(1, rows, columns, -1)
-        return self._outliner(picture[None], relief[None], tokens)[0]
+        picture, relief = outliner_inputs(frame, *grid_for(frame))
+        return self._outliner(picture[None], relief[None], patch_tokens(picture, relief, self._backbone)[None])[0]

@@ -1,6 +1,8 @@
 """A run's knowledge of which item is which."""
 
 import json
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,10 @@ import numpy as np
 from minimarket.core.errors import MinimarketError
 from minimarket.pipeline.spotter.describe import Descriptions
 from minimarket.pipeline.spotter.engine import IDENTITY, open_session
+from minimarket.pipeline.spotter.marks import Marks
+from minimarket.pipeline.spotter.prints import Print
+from minimarket.pipeline.spotter.store import Store
+from minimarket.pipeline.spotter.weighing import Weighed, weigh
 
 THRESHOLD = 0.5
 """The least score at which a thing is reported."""
@@ -25,7 +31,10 @@ class Identity:
         self.names: dict[str, str] = notes["names"]
         self.largest = np.array(notes["largest"])
         """For each item: the most that its length, width and root area measure in any view, in metres."""
+        self.legible: list[float] = notes["legible"]
+        keys, store = list(self.names), Store(folder)
+        self._print = cache(lambda item: Print(store.get_print(keys[item])))
 
-    def evidence(self, things: Descriptions) -> np.ndarray:
-        """Things×items, in log-odds."""
-        return self._session.run(None, vars(things))[0]
+    def weigh(self, thing: Descriptions, marks: Callable[[], Marks]) -> Weighed:
+        """`marks` is called only if the thing's print could change the answer."""
+        return weigh(self._session.run(None, vars(thing))[0][0], marks, self._print, self.legible)

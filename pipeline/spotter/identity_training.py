@@ -1,7 +1,7 @@
-"""Teach the namer from the examples that a run keeps, and find out which items it confuses."""
+"""Teach the namer from the examples that a run keeps."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +12,23 @@ from torch.nn import functional
 
 from minimarket.core.errors import Progress
 from minimarket.models.spotter.namer import Namer
-from minimarket.pipeline.spotter.describe import HIDDEN, LENGTHS, Descriptions, joined
+from minimarket.pipeline.spotter.describe import HIDDEN, LENGTHS, joined
 from minimarket.pipeline.spotter.examples import fold_of, is_impostor
+from minimarket.pipeline.spotter.store import STRANGERS, Store
+from minimarket.pipeline.spotter.trial import Trial
 from minimarket.pipeline.spotter.weights import save_namer
 
 _BATCH = 256
 _NONE_SHARE = 0.35
-_CONFUSED_AT = 0.03
 
 
-def learn_identity(
-    folder: Path,
-    names: Mapping[str, str],
-    examples: Sequence[Descriptions],
-    strangers: Descriptions,
-    seed: int,
-    progress: Progress,
-) -> dict[str, Any]:
+def learn_identity(folder: Path, names: Mapping[str, str], seed: int, progress: Progress) -> dict[str, Any]:
     """Write the namer into the run, and return its scores on views that it had not yet learnt from."""
     torch.manual_seed(seed)
-    count, numbered = len(names), [np.arange(len(part)) for part in (*examples, strangers)]
-    everything = joined([*examples, strangers])
+    store = Store(folder)
+    studies = [store.get(key) for key in (*names, STRANGERS)]
+    count, numbered = len(names), [np.arange(len(study.examples)) for study in studies]
+    everything = joined([study.examples for study in studies])
     items = np.concatenate([np.where(is_impostor(index), count, item) for item, index in enumerate(numbered)])
     held_out = np.concatenate([fold_of(index) == 0 for index in numbered])
     looks, colors, sizes, truth = map(torch.from_numpy, (*vars(everything).values(), items))
@@ -43,16 +39,19 @@ def learn_identity(
     odds = np.where(items == count, _NONE_SHARE, (1 - _NONE_SHARE) / count) / numbers[items]
     steps = int(np.clip(len(items) // 16, 120, 1800))
     _fit(namer, features, truth, torch.from_numpy(odds * ~held_out), steps, 3e-3)
-    progress("Telling the items apart", 2, 3)
+    progress("Telling the items apart", 2, 4)
+    trial, starts = Trial(store, list(names), studies), np.cumsum([0, *map(len, numbered)])
+    cases = [starts[item] + example for item, example in trial.cases]
     with torch.no_grad():
-        evidence = namer(looks[held_out], colors[held_out], sizes[held_out]).numpy()
+        opinions = [namer(looks[some], colors[some], sizes[some]) for some in torch.tensor(cases).split(_BATCH)]
+    scores = trial.scores(torch.cat(opinions).numpy())
+    progress("Telling the items apart", 3, 4)
     _fit(namer, features, truth, torch.from_numpy(odds), steps // 2, 1.5e-3)
 
-    save_namer(
-        folder, namer, everything[:2], json.dumps({"names": dict(names), "largest": namer.largest.exp().tolist()})
-    )
-    progress("Telling the items apart", 3, 3)
-    return _scores(list(names), items[held_out], np.where(evidence.max(axis=1) > 0, evidence.argmax(axis=1), count))
+    notes = {"names": dict(names), "largest": namer.largest.exp().tolist(), "legible": trial.legible}
+    save_namer(folder, namer, everything[:2], json.dumps(notes))
+    progress("Telling the items apart", 4, 4)
+    return scores
 
 
 def _fit(namer: Namer, features: tuple[Tensor, ...], truth: Tensor, odds: Tensor, steps: int, rate: float) -> None:
@@ -77,20 +76,3 @@ def _fit(namer: Namer, features: tuple[Tensor, ...], truth: Tensor, odds: Tensor
         optimiser.step()
         schedule.step()
     namer.eval()
-
-
-def _scores(keys: list[str], truth: np.ndarray, said: np.ndarray) -> dict[str, Any]:
-    none = len(keys)
-    table = np.zeros((none + 1, none + 1))
-    np.add.at(table, (truth, said), 1)
-    shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
-    confused = [
-        {"item": keys[item], "taken_for": keys[other], "share": round(float(shares[item, other]), 3)}
-        for item, other in np.argwhere((shares[:none, :none] >= _CONFUSED_AT) & (table[:none, :none] > 1))
-        if item != other
-    ]
-    return {
-        "named_rightly": float(np.diagonal(shares)[:none].mean()),
-        "strangers_accepted": float(1 - shares[none, none]),
-        "confusions": sorted(confused, key=lambda pair: -float(pair["share"])),  # type: ignore[arg-type]
-    }

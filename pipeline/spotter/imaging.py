@@ -37,6 +37,12 @@ def nearest(picture: np.ndarray, width: int, height: int) -> np.ndarray:
     return cv2.resize(picture, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
 
+def hull_of(mask: np.ndarray) -> np.ndarray:
+    """N×2: the corners of the convex hull of a non-empty uint8 mask."""
+    contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return cv2.convexHull(np.concatenate(contours)).reshape(-1, 2)
+
+
 def disc(radius: int) -> np.ndarray:
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1, 2 * radius + 1))
 

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from minimarket.core.frame import Frame
+from minimarket.pipeline.spotter.engine import Network
 from minimarket.pipeline.spotter.imaging import filled, resized
 
 PATCH, CELL = 14, 8
@@ -12,6 +13,8 @@ SCALE = 480
 """Pixels to a metre."""
 _FEWEST_PATCHES, _MOST_PATCHES = 320, 1300
 _USUAL_DISTANCE = 0.8
+BUSY = 0.28
+"""The spread of colour and relief above which a block of 2×2 patches needs more than one token."""
 
 
 def typical_distance(frame: Frame) -> float:
@@ -45,3 +48,16 @@ def outliner_inputs(frame: Frame, rows: int, columns: int) -> tuple[np.ndarray, 
     size = depth - np.log(focal * PATCH / CELL / SCALE)
     channels = [(channel / (1 + np.abs(channel))) * known for channel in (*slopes, *bumps, size)]
     return picture, cv2.merge([channel.astype(np.float32) for channel in (*channels, known)])
+
+
+def patch_tokens(picture: np.ndarray, relief: np.ndarray, backbone: Network, busy: float = BUSY) -> np.ndarray:
+    """Rows×columns×C. In a block of bare table or wall, one patch stands in for all four, which halves the work."""
+    rows, columns = len(relief) // CELL, relief.shape[1] // CELL
+    colors, shapes = (resized(array, 2 * columns, 2 * rows) for array in (picture, relief[..., :4].copy()))
+    cells = np.dstack([colors / np.float32(100), shapes * np.array([0.6, 0.6, 1, 0.4], np.float32)])
+    cells = np.pad(cells, ((0, rows % 2 * 2), (0, columns % 2 * 2), (0, 0)), "edge")
+    spread = cells.reshape(len(cells) // 4, 4, -1, 4, cells.shape[2]).var(axis=(1, 3)).sum(axis=2)
+    y, x = np.indices((rows, columns))
+    stand_ins = np.where(spread[y // 2, x // 2] > busy**2, y * columns + x, (y - y % 2) * columns + x - x % 2)
+    chosen, which = np.unique(stand_ins, return_inverse=True)
+    return backbone(picture[None], chosen)[0, 1 + which.reshape(rows, columns)]

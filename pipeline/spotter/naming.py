@@ -1,24 +1,28 @@
-"""Name each outline in a frame, parting those that are two things and joining those that are pieces of one."""
+"""Name each outline in a frame, parting those that are several things and joining those that are pieces of one."""
 
 import itertools
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from minimarket.core.frame import Frame
-from minimarket.pipeline.spotter.describe import HIDDEN, Descriptions, describe, joined
+from minimarket.pipeline.spotter.describe import HIDDEN, Descriptions, Region, describe, marks_on
 from minimarket.pipeline.spotter.engine import Network
-from minimarket.pipeline.spotter.grouping import group, other_half, sureness
+from minimarket.pipeline.spotter.grouping import group
 from minimarket.pipeline.spotter.identity import THRESHOLD, Identity
+from minimarket.pipeline.spotter.imaging import hull_of
+from minimarket.pipeline.spotter.weighing import CHANCE_SPOTS, Weighed
 
 _FEWEST_PIXELS = 120
-_SURE_ENOUGH, _PER_SURENESS = 0.95, 15
+_SURE_ENOUGH, _PER_SURENESS, _LEAST_SURENESS = 0.95, 15, 0.6
 """An outline that the outliner doubts is most often furniture or shadow, which costs it this many log-odds a unit."""
 _CONVINCING = 2.5
 _WORTH_JOINING = -2.5
 """The least evidence that makes it worth asking whether a neighbour is the rest of the item."""
+_COPIES_APART = 0.035
+"""Metres."""
 
 
 @dataclass(frozen=True)
@@ -28,96 +32,123 @@ class Named:
     score: float
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class _Piece:
     parts: tuple[int, ...]
+    region: Region
     hull: np.ndarray
-    area: int
-    distance: float
-    sureness: float
     description: Descriptions
-    evidence: np.ndarray = field(init=False)
+    weighed: Weighed
+    item: int
+    best: float
+    """The log-odds that it is that item."""
 
     @property
     def partly_hidden(self) -> bool:
         return bool(self.description.sizes[0, HIDDEN] > 0.06)
 
     @property
-    def item(self) -> int:
-        return int(self.evidence.argmax())
+    def area(self) -> int:
+        return cv2.countNonZero(self.region.inside)
 
     @property
-    def best(self) -> float:
-        return float(self.evidence.max())
+    def scale(self) -> float:
+        return float(self.description.scales[0])
 
 
 def name_things(
     frame: Frame, maps: np.ndarray, identity: Identity, backbone: Network, pool: Executor
 ) -> tuple[np.ndarray, list[Named]]:
-    """The frame's numbered outlines, and those that are items, the surest first."""
-    judge = _Judge(frame, maps, identity, backbone, pool)
-    areas = cv2.calcHist([judge.outlines.view(np.uint16)], [0], None, [1024], [0, 1024]).ravel()
-    pieces = judge.weigh([(int(number),) for number in np.flatnonzero(areas[1:] >= _FEWEST_PIXELS) + 1])
-    keys = list(identity.names)
+    """The frame's numbered parts, and the things that are items, the surest first."""
+    judge, keys = _Judge(frame, maps, identity, backbone, pool), list(identity.names)
     named = [
         Named(list(piece.parts), keys[piece.item], float(1 / (1 + np.exp(-max(piece.best, -30)))))
-        for piece in judge.join(judge.part(pieces))
+        for piece in judge.join(judge.part(judge.weigh(judge.things)))
     ]
-    return judge.outlines, sorted((one for one in named if one.score >= THRESHOLD), key=lambda one: -one.score)
+    return judge.labels, sorted((one for one in named if one.score >= THRESHOLD), key=lambda one: -one.score)
 
 
 class _Judge:
     def __init__(self, frame: Frame, maps: np.ndarray, identity: Identity, backbone: Network, pool: Executor) -> None:
-        self.frame, self.maps, self.identity, self.backbone, self.pool = frame, maps, identity, backbone, pool
-        self.outlines = group(maps, frame.camera.width, frame.camera.height)
+        self.frame, self.identity, self.backbone, self.pool = frame, identity, backbone, pool
+        outlines = group(maps, frame.camera.width, frame.camera.height)
+        self.labels, self.sureness = outlines.labels, outlines.sureness.tolist()
+        self.things = [parts for parts in outlines.things if self._sureness(parts) >= _LEAST_SURENESS]
 
-    def weigh(self, groups: list[tuple[int, ...]]) -> list[_Piece]:
-        pieces = list(self.pool.map(self._study, groups))
-        if pieces:
-            evidence = self.identity.evidence(joined([piece.description for piece in pieces]))
-            for piece, row in zip(pieces, evidence, strict=True):
-                piece.evidence = row - _PER_SURENESS * max(_SURE_ENOUGH - piece.sureness, 0)
-        return pieces
+    def weigh(self, things: list[tuple[int, ...]]) -> list[_Piece]:
+        """A piece for each that is large enough to name."""
+        return [piece for piece in self.pool.map(self._study, things) if piece]
 
     def part(self, pieces: list[_Piece]) -> list[_Piece]:
-        """Try each doubtful piece as two things that touch, where the outliner was itself in two minds."""
-        halved = []
+        """Try a doubtful piece as several things: where its print repeats, or the outliner was in two minds."""
+        kept, tried = [], []
         for piece in pieces:
-            doubtful = piece.best < _CONVINCING + 2 and piece.sureness > _SURE_ENOUGH
-            if doubtful and (half := other_half(self.maps, self.outlines == piece.parts[0])) is not None:
-                self.outlines[half] = number = int(self.outlines.max()) + 1
-                piece.parts += (number,)
-                halved.append(piece)
-        halves = self.weigh([(part,) for piece in halved for part in piece.parts])
-        for piece, a, b in zip(halved, halves[::2], halves[1::2], strict=True):
-            if max(a.best, b.best) > max(_CONVINCING, piece.best + 2) and (piece.best < 0 or min(a.best, b.best) > 0):
-                pieces = [a, b, *(other for other in pieces if other is not piece)]
-        return pieces
+            if len(middles := _repeats(piece)) > 1:
+                tried.append(self._shared_out(piece, middles))
+            elif len(piece.parts) > 1 and piece.best < _CONVINCING + 2:
+                tried.append((piece, [(part,) for part in piece.parts]))
+            else:
+                kept.append(piece)
+        weighed = {piece.parts: piece for piece in self.weigh([parts for _, split in tried for parts in split])}
+        for piece, split in tried:
+            shares = [weighed[parts] for parts in split if parts in weighed]
+            odds = sorted((share.best for share in shares), reverse=True) + [-np.inf] * 2
+            several = odds[1] > (0 if piece.weighed.fit and len(_repeats(piece)) > 1 else max(piece.best, 0))
+            better = odds[0] > max(_CONVINCING, piece.best + 2) and (piece.best < 0 or odds[1] > 0)
+            kept += shares if several or better else [piece]
+        return kept
 
     def join(self, pieces: list[_Piece]) -> list[_Piece]:
-        tried: set[tuple[int, ...]] = set()
+        tried: set[frozenset[int]] = {frozenset(parts) for parts in self.things}
         largest, focal = self.identity.largest, self.frame.camera.fx
-        while pairs := [
-            (a, b)
+        while pairs := {
+            a.parts + b.parts: (a, b)
             for a, b in itertools.combinations(sorted(pieces, key=lambda piece: -piece.best), 2)
-            if a.parts + b.parts not in tried and _could_be_one(a, b, largest[a.item], focal)
-        ]:
-            tried.update(a.parts + b.parts for a, b in pairs)
-            unions = zip(self.weigh([a.parts + b.parts for a, b in pairs]), pairs, strict=True)
-            for union, (a, b) in sorted(unions, key=lambda entry: -entry[0].best):
+            if frozenset(a.parts + b.parts) not in tried and _could_be_one(a, b, largest[a.item], focal)
+        }:
+            tried.update(map(frozenset, pairs))
+            for union in sorted(self.weigh(list(pairs)), key=lambda piece: -piece.best):
+                a, b = pairs[union.parts]
                 if a in pieces and b in pieces and union.item == a.item and union.best > max(_needed(a, b), 0):
                     pieces = [union, *(piece for piece in pieces if piece not in (a, b))]
         return pieces
 
-    def _study(self, parts: tuple[int, ...]) -> _Piece:
-        mask = self.outlines == parts[0]
+    def _sureness(self, parts: tuple[int, ...]) -> float:
+        return max(self.sureness[part] for part in parts)
+
+    def _shared_out(self, piece: _Piece, middles: list[np.ndarray]) -> tuple[_Piece, list[tuple[int, ...]]]:
+        """Give each pixel to a new part for the nearest of `middles`. Return the piece under those, and each alone."""
+        rows, columns = np.nonzero(piece.region.inside)
+        places = (np.column_stack([columns, rows]) + 0.5 - np.array(piece.region.inside.shape[::-1]) / 2) / piece.scale
+        nearest = np.square(places[:, None] - np.array(middles)).sum(axis=2).argmin(axis=1)
+        parts = tuple(range(len(self.sureness), len(self.sureness) + len(middles)))
+        self.labels[piece.region.box][rows, columns] = parts[0] + nearest
+        self.sureness += [self._sureness(piece.parts)] * len(parts)
+        self.things.append(parts)
+        return replace(piece, parts=parts), [(part,) for part in parts]
+
+    def _study(self, parts: tuple[int, ...]) -> _Piece | None:
+        mask = self.labels == parts[0]
         for part in parts[1:]:
-            mask |= self.outlines == part
-        pixels = cv2.findNonZero(mask.view(np.uint8)).reshape(-1, 2)
-        depths = self.frame.depth[pixels[::7, 1], pixels[::7, 0]]
-        distance = float(np.median(depths[depths > 0])) if depths.any() else 0.0
-        description = describe(self.frame, mask, self.backbone)
-        return _Piece(parts, cv2.convexHull(pixels), len(pixels), distance, sureness(self.maps, mask), description)
+            mask |= self.labels == part
+        region = Region.of(mask)
+        if cv2.countNonZero(region.inside) < _FEWEST_PIXELS:
+            return None
+        description = describe(self.frame, region, self.backbone)
+        weighed = self.identity.weigh(description, lambda: marks_on(self.frame, region, description))
+        best = weighed.evidence.max() - _PER_SURENESS * max(_SURE_ENOUGH - self._sureness(parts), 0)
+        hull = hull_of(region.inside) + np.array([side.start for side in region.box[::-1]], np.int32)
+        return _Piece(parts, region, hull, description, weighed, int(weighed.evidence.argmax()), float(best))
+
+
+def _repeats(piece: _Piece) -> list[np.ndarray]:
+    """The middle of each copy that the print shows, in metres from the middle of the piece's box."""
+    middles: list[np.ndarray] = []
+    if fit := piece.weighed.fit:
+        for copy in fit.copies[fit.copies[:, 0] > max(CHANCE_SPOTS, 0.35 * fit.spots)]:
+            if all(np.linalg.norm(copy[1:] - other) > _COPIES_APART for other in middles):
+                middles.append(copy[1:])
+    return middles
 
 
 def _needed(a: _Piece, b: _Piece) -> float:
@@ -130,10 +161,12 @@ def _needed(a: _Piece, b: _Piece) -> float:
 
 def _could_be_one(a: _Piece, b: _Piece, largest: np.ndarray, focal: float) -> bool:
     """Whether together they are no larger than the item that `a`, the surer of the two, seems to be."""
-    if a.best < _WORTH_JOINING or (b.best > 1 and b.item != a.item) or not a.distance or not b.distance:
+    if a.best < _WORTH_JOINING or (b.best > 1 and b.item != a.item):
         return False
-    pixel = a.distance / focal
-    if abs(a.distance - b.distance) > 0.6 * largest[0] or (a.area + b.area) ** 0.5 * pixel > 1.08 * largest[2]:
+    if (
+        abs(focal / a.scale - focal / b.scale) > 0.6 * largest[0]
+        or (a.area + b.area) ** 0.5 > 1.08 * largest[2] * a.scale
+    ):
         return False
     sides = sorted(cv2.minAreaRect(np.concatenate([a.hull, b.hull]))[1], reverse=True)
-    return bool((np.array(sides) * pixel < 1.08 * largest[:2]).all())
+    return bool((np.array(sides) < 1.08 * largest[:2] * a.scale).all())

@@ -8,7 +8,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 
 from minimarket.models.spotter.orthogonal import Orthogonal
@@ -16,10 +15,10 @@ from minimarket.models.spotter.outliner import Outliner, outline_loss
 from minimarket.pipeline.spotter.engine import Network
 from minimarket.pipeline.spotter.grouping import group
 from minimarket.pipeline.spotter.imaging import nearest, resized
-from minimarket.pipeline.spotter.inputs import CELL, PATCH, outliner_inputs
+from minimarket.pipeline.spotter.inputs import BUSY, CELL, PATCH, outliner_inputs, patch_tokens
 from minimarket.pipeline.spotter.scenes import Props, scene
 from minimarket.pipeline.spotter.sprites import Sprite
-from minimarket.pipeline.spotter.weights import save_tensors
+from minimarket.pipeline.tensors import read_tensors, write_tensors
 
 PATCHES = 16
 """Along each side of a training scene."""
@@ -42,7 +41,7 @@ class Lesson:
 def lesson(rng: np.random.Generator, items: Sequence[Sequence[Sprite]], props: Props, backbone: Network) -> Lesson:
     frame, owner = scene(rng, items, props, PATCHES * PATCH)
     picture, relief = outliner_inputs(frame, PATCHES, PATCHES)
-    tokens = backbone(picture[None])[0, 1:].reshape(PATCHES, PATCHES, -1)
+    tokens = patch_tokens(picture, relief, backbone, BUSY * rng.uniform(0.7, 1.7))
     side = PATCHES * CELL
     edge = cv2.morphologyEx(owner, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     shares = [resized((picture > 0) * np.uint8(255), side, side) for picture in (owner, edge)]
@@ -91,7 +90,7 @@ class OutlineTrainer:
             with torch.no_grad():
                 maps = self.network(*self._batch([one])[:3])[0].cpu().numpy()
             owner = one.truth[0].astype(np.int64)
-            found = group(maps, *owner.shape[::-1])
+            found = group(maps, *owner.shape[::-1]).numbered()
             shared = np.zeros((owner.max() + 1, found.max() + 2))
             np.add.at(shared, (owner, found), 1)
             iou = shared / (shared.sum(0) + shared.sum(1, keepdims=True) - shared + 1e-9)
@@ -100,12 +99,11 @@ class OutlineTrainer:
 
     def save(self, path: Path) -> None:
         """Momentum is not kept: it rebuilds in a few steps."""
-        save_tensors(path, self.network.state_dict() | {"progress": torch.tensor([self.step, self.done])})
+        write_tensors(path, self.network.state_dict(), {"step": self.step, "done": self.done})
 
     def load(self, path: Path) -> None:
-        state = load_file(path)
-        step, self.done = state.pop("progress").tolist()
-        self.step = int(step)
+        state, notes = read_tensors(path, "torch")
+        self.step, self.done = notes["step"], notes["done"]
         self.network.load_state_dict(state)
 
     def _learn(self, lessons: Sequence[Lesson]) -> float:

@@ -140,7 +140,7 @@ def close_up(rng: np.random.Generator, sprite: Sprite, props: Props) -> tuple[Fr
         stage.flat(props.surface(rng), stage.origin, _ENDLESS, False)
         patch = canvas.patch(sprite, distance, rng.uniform(0, 360) if rng.random() < 0.6 else rng.normal(0, 10))
         height, width = patch.alpha.shape
-        away = rng.normal(0, 0.3 * side, 2) * (rng.random() < 0.12)  # Partly out of the picture.
+        away = rng.normal(0, 0.3 * side, 2) * (rng.random() < 0.16)  # Partly out of the picture.
         canvas.stamp(patch, (side - width) / 2 + away[0], (side - height) / 2 + away[1], distance)
         for _ in range(rng.choice(3, p=(0.5, 0.35, 0.15))):
             other = props.stranger(rng)

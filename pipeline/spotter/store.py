@@ -1,33 +1,24 @@
-"""The described close-ups that a run keeps, so that learning one more item redoes none of the others."""
+"""What a run keeps of each item, so that learning one more redoes none of the others."""
 
 import hashlib
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
-from minimarket.core.errors import MinimarketError
-from minimarket.core.files import FORMAT, check_format, write_bytes
 from minimarket.pipeline.spotter.describe import Descriptions
+from minimarket.pipeline.spotter.marks import Marks
+from minimarket.pipeline.tensors import read_notes, read_tensors, write_tensors
 
 STRANGERS = ""
 """The key of the things that are no item."""
 
 
-def write_arrays(path: Path, arrays: dict[str, np.ndarray], **notes: str) -> None:
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    write_bytes(path, save(arrays, notes | {"format": str(FORMAT)}))
-
-
-def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    try:
-        with safe_open(path, "numpy") as file:
-            notes = file.metadata() or {}
-            check_format(path, notes.get("format", FORMAT))
-            return {name: file.get_tensor(name) for name in file.keys()}, notes  # noqa: SIM118
-    except (SafetensorError, FileNotFoundError):
-        raise MinimarketError(f"{path}: is missing or damaged. Copy the whole run again.") from None
+@dataclass(frozen=True)
+class Study:
+    examples: Descriptions
+    trials: Marks
+    """The marks in the close-ups that are kept for testing, each with its example's number for a view."""
 
 
 class Store:
@@ -36,18 +27,26 @@ class Store:
 
     def has(self, key: str, source: str) -> bool:
         """Whether it holds examples of this item that were made from these views."""
-        return self._path(key).is_file() and read_arrays(self._path(key))[1]["source"] == source
+        return self.holds(key) and read_notes(self.path("examples", key))["source"] == source
 
     def holds(self, key: str) -> bool:
-        return self._path(key).is_file()
+        return self.path("examples", key).is_file()
 
-    def put(self, key: str, source: str, examples: Descriptions) -> None:
-        arrays = {name: array.astype(np.float16) for name, array in vars(examples).items()}
-        write_arrays(self._path(key), arrays, item=key, source=source)
+    def put(self, key: str, source: str, study: Study) -> None:
+        arrays = {name: array.astype(np.float16) for name, array in vars(study.examples).items()}
+        arrays |= {"trial_looks": study.trials.looks, "trial_places": study.trials.places}
+        write_tensors(self.path("examples", key), arrays, {"item": key, "source": source})
 
-    def get(self, key: str) -> Descriptions:
-        arrays = read_arrays(self._path(key))[0]
-        return Descriptions(**{name: array.astype(np.float32) for name, array in arrays.items()})
+    def get(self, key: str) -> Study:
+        arrays = read_tensors(self.path("examples", key))[0]
+        trials = Marks(arrays.pop("trial_looks"), arrays.pop("trial_places"))
+        return Study(Descriptions(**{name: array.astype(np.float32) for name, array in arrays.items()}), trials)
 
-    def _path(self, key: str) -> Path:
-        return self.folder / f"examples-{hashlib.sha256(key.encode()).hexdigest()[:16]}.safetensors"
+    def put_print(self, key: str, marks: Marks) -> None:
+        write_tensors(self.path("print", key), vars(marks), {"item": key})
+
+    def get_print(self, key: str) -> Marks:
+        return Marks(**read_tensors(self.path("print", key))[0])
+
+    def path(self, kind: str, key: str) -> Path:
+        return self.folder / f"{kind}-{hashlib.sha256(key.encode()).hexdigest()[:16]}.safetensors"

@@ -15,10 +15,10 @@ from minimarket.core.errors import Progress
 from minimarket.core.files import PathLike, checksum
 from minimarket.pipeline.runs import Run, RunRecord, is_run, open_run, training_run
 from minimarket.pipeline.spotter import examples, paints, weights
-from minimarket.pipeline.spotter.describe import joined
 from minimarket.pipeline.spotter.engine import BACKBONE, OUTLINER, Network, open_network
 from minimarket.pipeline.spotter.identity_training import learn_identity
 from minimarket.pipeline.spotter.outline_training import BATCH, OutlineTrainer, lesson
+from minimarket.pipeline.spotter.prints import learn_print
 from minimarket.pipeline.spotter.recipe import NAME, Recipe, read_recipe
 from minimarket.pipeline.spotter.scenes import Props, make_props
 from minimarket.pipeline.spotter.sprites import Sprite, item_sprites
@@ -116,8 +116,7 @@ class _Training:
         elif new:
             self._learn_items(new, {item.key for item in new}, sources)
         record = self.run.record
-        known, others = [self.store.get(key) for key in record.items], self.store.get(STRANGERS)
-        scores = learn_identity(self.run.folder, record.items, known, others, record.seed, self.progress)
+        scores = learn_identity(self.run.folder, record.items, record.seed, self.progress)
         self.run.finish(self.run.metrics.scores | scores)
 
     @cached_property
@@ -151,20 +150,21 @@ class _Training:
                     _FEWEST_EXAMPLES,
                     self._reporting("Studying the items", done, len(items)),
                 )
-                self.store.put(item.key, sources[item.key], joined(made))
+                self.store.put_print(item.key, learn_print(sprites))
+                self.store.put(item.key, sources[item.key], examples.studied(made))
         return small
 
     def _learn_strangers(self) -> None:
         if not self.store.holds(STRANGERS):
             made = make(
-                lambda rng, _: examples.stranger_example(rng, self.props, self.backbone),
+                lambda rng, index: examples.stranger_example(rng, index, self.props, self.backbone),
                 self.recipe.strangers,
                 self._seed("strangers"),
                 self.timetable.deadline("strangers"),
                 _FEWEST_EXAMPLES,
                 self._reporting("Studying other things"),
             )
-            self.store.put(STRANGERS, "", joined(made))
+            self.store.put(STRANGERS, "", examples.studied(made))
 
     def _learn_outlines(self, sprites: list[list[Sprite]]) -> None:
         lessons = make(

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from minimarket.core.errors import MinimarketError
@@ -20,6 +20,7 @@ from minimarket.models.spotter.outliner import RELIEF, Outliner
 from minimarket.pipeline.spotter.describe import Descriptions
 from minimarket.pipeline.spotter.engine import BACKBONE, IDENTITY, OUTLINER, Network
 from minimarket.pipeline.spotter.inputs import CELL, PATCH
+from minimarket.pipeline.tensors import read_tensors, write_tensors
 
 _PUBLISHED = "model.safetensors"
 
@@ -60,10 +61,10 @@ def save_backbone(folder: Path, published: Path) -> None:
     from onnxruntime.quantization import quantize_dynamic
 
     network, weights = read_backbone(published)
-    save_tensors(folder / f"{BACKBONE}.safetensors", weights)
+    write_tensors(folder / f"{BACKBONE}.safetensors", weights)
     picture = torch.zeros(1, 2 * PATCH, 3 * PATCH, 3, dtype=torch.uint8)
     with tempfile.TemporaryDirectory() as scratch, whole(folder / f"{BACKBONE}.onnx") as partial:
-        _export(network, {"picture": picture}, "tokens", Path(scratch) / "plain.onnx")
+        _export(network, {"picture": picture, "chosen": torch.arange(5)}, "tokens", Path(scratch) / "plain.onnx")
         logging.disable(logging.WARNING)  # It advises a step that this graph does not need.
         try:
             # Seven of the eight bits, so that CPUs whose integer sums saturate give the same answer as the rest.
@@ -75,7 +76,7 @@ def save_backbone(folder: Path, published: Path) -> None:
 
 def save_outliner(folder: Path, network: Outliner) -> None:
     network = network.cpu().eval()
-    save_tensors(folder / f"{OUTLINER}.safetensors", network.state_dict())
+    write_tensors(folder / f"{OUTLINER}.safetensors", network.state_dict())
     inputs = {
         "picture": torch.zeros(1, 2 * PATCH, 3 * PATCH, 3, dtype=torch.uint8),
         "relief": torch.zeros(1, 2 * CELL, 3 * CELL, RELIEF),
@@ -88,15 +89,10 @@ def save_outliner(folder: Path, network: Outliner) -> None:
 def save_namer(folder: Path, network: Namer, example: Descriptions, notes: str) -> None:
     inputs = {name: torch.from_numpy(array) for name, array in vars(example).items()}
     with whole(folder / f"{IDENTITY}.onnx") as partial:
-        _export(network, inputs, "evidence", partial)
+        _export(network, inputs, "opinion", partial)
         model = onnx.load_from_string(partial.read_bytes())
         onnx.helper.set_model_props(model, {"minimarket": notes})
         partial.write_bytes(model.SerializeToString())
-
-
-def save_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
-    with whole(path) as partial:
-        save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, partial)
 
 
 def torch_network(folder: Path, name: str, device: str) -> Network:
@@ -106,7 +102,7 @@ def torch_network(folder: Path, name: str, device: str) -> Network:
     if name == BACKBONE:
         network = read_backbone(folder / f"{name}.safetensors")[0]
     else:
-        weights = load_file(folder / f"{name}.safetensors")
+        weights = read_tensors(folder / f"{name}.safetensors", "torch")[0]
         network = Outliner(weights["tokens.1.0.weight"].shape[1])
         network.load_state_dict(weights)
     network.to(device).eval()
@@ -121,7 +117,8 @@ def torch_network(folder: Path, name: str, device: str) -> Network:
 
 def _export(network: nn.Module, inputs: dict[str, Tensor], output: str, path: Path) -> None:
     free = {
-        name: {0: "batch"} | ({1: f"{name}_rows", 2: f"{name}_columns"} if example.ndim == 4 else {})
+        name: {0: "batch" if example.ndim > 1 else name}
+        | ({1: f"{name}_rows", 2: f"{name}_columns"} if example.ndim == 4 else {})
         for name, example in inputs.items()
     }
     # The tracing exporter takes two seconds; the newer one takes ten times that and two more packages.

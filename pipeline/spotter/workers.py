@@ -8,7 +8,7 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from minimarket.pipeline.spotter.engine import cores
+from minimarket.core.machine import cores
 
 T = TypeVar("T")
 

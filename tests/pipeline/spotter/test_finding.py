@@ -112,13 +112,14 @@ def test_a_recording_is_followed_frame_by_frame(cli, run, tmp_path):
 def test_the_exported_networks_agree_with_torch_at_a_size_they_were_not_traced_at(cli, run, table, tmp_path):
     cli("export", run, "--out", tmp_path)
     picture, relief = (array[None] for array in outliner_inputs(table[0], 9, 12))
-    tokens = torch_network(run, "backbone", "cpu")(picture)
-    assert np.corrcoef(tokens.ravel(), open_network(tmp_path, "backbone")(picture).ravel())[0, 1] > 0.99
+    tokens = torch_network(run, "backbone", "cpu")(picture, np.arange(108))
+    assert np.corrcoef(tokens.ravel(), open_network(tmp_path, "backbone")(picture, np.arange(108)).ravel())[0, 1] > 0.99
     inputs = picture, relief, tokens[:, 1:].reshape(1, 9, 12, -1)
     maps = open_network(tmp_path, "outliner")(*inputs)
     np.testing.assert_allclose(maps, torch_network(run, "outliner", "cpu")(*inputs), atol=2e-3)
     items = json.loads((tmp_path / "spotter.json").read_text())["items"]
     session = onnxruntime.InferenceSession(tmp_path / "identity.onnx")
     blank = {given.name: np.zeros((5, given.shape[1]), np.float32) for given in session.get_inputs()}
-    assert session.run(None, blank)[0].shape == (5, len(items))
+    assert session.run(None, blank)[0].shape == (5, 3, len(items))
+    assert all((tmp_path / item["print"]).is_file() for item in items)
     assert "--overwrite" in cli("export", run, "--out", tmp_path, fails=True).stderr

@@ -1,0 +1,71 @@
+"""From the namer's opinion of a thing and its print, to the odds that it is each item.
+
+The namer knows an item by its overall look, which a rival's pack can share and which hard light can spoil. Print that
+fits a view, spot for spot, is nearly proof; but only some items have any, and it shows only from near enough.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from minimarket.pipeline.spotter.marks import Marks
+from minimarket.pipeline.spotter.prints import Fit, Print
+
+_BEYOND_DOUBT, _HOPELESS = 5.5, -9
+"""Log-odds that no reading of the print would overturn."""
+_CANDIDATES, _WITHIN = 3, 5
+CHANCE_SPOTS, _PER_SPOT, _MOST_GAIN = 5.5, 1.2, 6
+"""Another product's print fits at up to this many spots. Each further one is worth so many log-odds, up to a limit."""
+_REPACKED = 0.08
+"""The chance that an item's print does not fit because its pack has changed."""
+_PER_MISFIT, _CAUTION = 0.35, 2.0
+"""Between look-alikes: the log-odds for a unit of misfit, and the lead that is needed, as a wrong pick is the worse."""
+
+
+@dataclass(frozen=True)
+class Weighed:
+    evidence: np.ndarray
+    """For each item: the log-odds that the thing is that item, and not another or none."""
+    fit: Fit | None = None
+    """Of the print that fits best, if any was read."""
+    fitted: int = 0
+    """Whose print that is."""
+
+
+def weigh(
+    opinion: np.ndarray, marks: Callable[[], Marks], print_of: Callable[[int], Print], legible: Sequence[float]
+) -> Weighed:
+    """`opinion` is the namer's 3×items. `legible` is the share of each item's close-ups that its print fits."""
+    likely, alike, doubt = opinion.astype(np.float64)
+    against_none, against_others = likely + alike - doubt, likely - doubt
+    evidence, first = _combined(against_none, against_others), likely + alike
+    if evidence.max() > _BEYOND_DOUBT or first.max() < _HOPELESS:
+        return Weighed(evidence)
+
+    seen, order = marks(), np.argsort(-np.maximum(first - doubt, first - 3), kind="stable")[:_CANDIDATES].tolist()
+    fits = {item: print_of(item).fit(seen) for item in order if first[item] > first[order[0]] - _WITHIN}
+    for item, fit in fits.items():
+        lost = np.log(1 - legible[item] * (1 - _REPACKED))
+        worth = np.clip(_PER_SPOT * (fit.spots - CHANCE_SPOTS), lost, _MOST_GAIN)
+        against_none[item] += worth
+        against_others[item] += worth
+
+    # Look-alikes share most of their print, so only the marks that are nearer to one's than to another's can tell.
+    best = max(fits, key=lambda item: fits[item].spots)
+    if fits[best].spots > CHANCE_SPOTS:
+        rivals = [item for item, fit in fits.items() if fit.spots > 0.35 * fits[best].spots]
+        misfits = np.array([fits[item].misfits.sum() for item in rivals])
+        against_others[rivals] -= _PER_MISFIT * (misfits - misfits.min())
+        leader = max(rivals, key=lambda item: against_others[item])
+        others = [item for item in rivals if item != leader]
+        against_others[others] = np.minimum(against_others[others] + _CAUTION, against_others[leader] + 0.1)
+        evidence = _combined(against_none, against_others)
+        evidence[others] = np.minimum(evidence[others], min(evidence[leader], 0))
+        return Weighed(evidence, fits[leader], leader)
+    return Weighed(_combined(against_none, against_others), fits[best], best)
+
+
+def _combined(against_none: np.ndarray, against_others: np.ndarray) -> np.ndarray:
+    shares = np.exp((against_others - against_others.max()).clip(-30))
+    return -np.log(np.exp(-against_none.clip(-30, 30)) + (shares.sum() - shares) / shares)
