@@ -1,6 +1,7 @@
 """`check`: is every view of a dataset there, whole, and there only once?"""
 
 import itertools
+import math
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
@@ -98,9 +99,16 @@ def _inspect(item: Item, view: View) -> tuple[tuple[str, str] | None, str | None
     return None, digest if points else None
 
 
-def _again(item: Item, stance: int = 1) -> str:
-    pose = f" --pose {stance}" if stance > 1 else ""
-    return f"minimarket capture {item.key} {_in_dataset(item)}{' --rig sim' * bool(item.record.simulated)}{pose}"
+def _again(item: Item, stance: int = 1, unfinished: Item | None = None) -> str:
+    """The command that captured the item. To go on with an `unfinished` one, it needs the same steps."""
+    from minimarket.rig.config import SIM, read_rig
+
+    words, rig = [f"minimarket capture {item.key} {_in_dataset(item)}"], (unfinished or item).record.rig or {}
+    if item.record.simulated and rig.get("cameras") == read_rig(SIM).model_dump(mode="json")["cameras"]:
+        words.append("--rig sim")
+    if unfinished and (steps := _plan(unfinished)[0]):
+        words.append(f"--steps {steps}")
+    return " ".join(words + [f"--pose {stance}"] * (stance > 1))
 
 
 def _in_dataset(item: Item) -> str:
@@ -110,7 +118,7 @@ def _in_dataset(item: Item) -> str:
 
 def _replace(item: Item, stance: int = 1) -> str:
     if not item.record.complete:
-        return f"Run `{_again(item)}`, which takes them again."
+        return f"Run `{_again(item, 1, item)}`, which takes them again."
     if item.record.rig is None and stance == 1:
         if (item.folder / RECORD).is_file():
             return "Run `minimarket import` on their source again, with --on-conflict replace."
@@ -148,7 +156,8 @@ def _duplicates(item: Item, digests: list[str | None], owners: dict[str, tuple[I
 def _faults_of_record(item: Item) -> Iterator[Finding]:
     name, record = item.folder.name, item.record
     if not record.complete:
-        yield Finding(name, "unfinished", f"is unfinished, with {len(item.views):,} views", f"Run `{_again(item)}`.")
+        repair = f"Run `{_again(item, 1, item)}`."
+        yield Finding(name, "unfinished", f"is unfinished, with {len(item.views):,} views", repair)
         return
     for stance in range(1, MAX_STANCES + 1):
         yield from _faults_of_stance(item, stance)
@@ -173,19 +182,21 @@ def _faults_of_stance(item: Item, stance: int) -> Iterator[Finding]:
             yield Finding(name, "unreadable", str(error).split(". ")[0], _replace(item, stance))
             return
         if stance not in item.stances:
-            yield Finding(name, "unfinished", f"has an unfinished pose {stance}", f"Run `{_again(item, stance)}`.")
+            repair = f"Run `{_again(item, stance, part)}`."
+            yield Finding(name, "unfinished", f"has an unfinished pose {stance}", repair)
             return
     shots = {(view.camera, view.step, view.level) for view in item.views if view.stance == stance}
-    if (lacking := _planned(part) - len(shots)) > 0:
+    if (lacking := math.prod(_plan(part)) - len(shots)) > 0:
         yield Finding(name, "missing", f"lacks {lacking:,} of the views in its plan", _replace(item, stance))
 
 
-def _planned(item: Item) -> int:
+def _plan(item: Item) -> tuple[int, int, int]:
+    """How many steps, light levels and cameras it was to have."""
     rig = item.record.rig or {}
     try:
-        return int(rig["plan"]["steps"]) * len(rig["plan"]["levels"]) * len(rig["cameras"])
+        return int(rig["plan"]["steps"]), len(rig["plan"]["levels"]), len(rig["cameras"])
     except (KeyError, TypeError, ValueError):  # Imported from elsewhere.
-        return 0
+        return 0, 0, 0
 
 
 def _same_products(items: list[Item], sound: list[Item]) -> Iterator[Finding]:
