@@ -55,7 +55,7 @@ def together(paths: Sequence[Path]) -> Iterator[list[Path]]:
 @contextmanager
 def _hidden_name(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    _sweep(path.parent)
+    _sweep(path.parent, os.getpid())
     partial = path.with_name(f".{_HOST}-{os.getpid()}-{secrets.token_hex(4)}{PARTIAL}")
     try:
         yield partial
@@ -88,8 +88,8 @@ def _clear(partial: Path) -> None:
 
 
 @lru_cache(maxsize=4096)
-def _sweep(folder: Path) -> None:
-    """Clear what killed processes left, the first time that this one writes to the folder."""
+def _sweep(folder: Path, process: int) -> None:
+    """Clear what killed processes left, the first time that this `process` writes to the folder."""
     with suppress(OSError):
         for entry in list(os.scandir(folder)):
             if (writer := _NAME.fullmatch(entry.name)) and not entry.is_symlink() and _is_abandoned(entry, writer):

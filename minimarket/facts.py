@@ -27,7 +27,7 @@ def info(path: PathLike) -> Facts:
         raise MinimarketError(f"{path}: does not exist. Give a cloud, a scene, an item, a dataset, HDF5 or a run.")
     if (path / "run.json").is_file():
         return _run(path)
-    if (path / "scene.json").is_file():
+    if any(file.name.lower() == "scene.json" for file in visible(path, ".json")):
         return _scene(path)
     return _folder(path)
 

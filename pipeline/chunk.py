@@ -18,7 +18,7 @@ from minimarket.core.formats import CLOUD_SUFFIXES
 from minimarket.core.listing import finished_keys
 from minimarket.pipeline.density import thinned
 from minimarket.pipeline.groups import BY_GEOMETRY, BY_STEP, group_alike, outline
-from minimarket.pipeline.hdf5 import CHUNK_KEYS, describe, made_from
+from minimarket.pipeline.hdf5 import CHUNK_KEYS, create_hdf5, describe, made_from
 from minimarket.pipeline.parallel import in_processes
 
 MAX_CHUNK_POINTS = 1_000_000
@@ -135,7 +135,7 @@ def _states(folder: PathLike, depth: int = 2) -> Iterator[tuple[bytes, int, int]
 
 
 def _build(item: Item, cut: _Cut, file: Path, source: str, advance: Callable[[int], None] | None = None) -> int:
-    with whole(file) as partial, h5py.File(partial, "w", rdcc_nbytes=0) as hdf5:
+    with whole(file) as partial, create_hdf5(partial) as hdf5:
         describe(hdf5, format=FORMAT, source=source, item=item.key, name=item.name, voxel=cut.voxel)
         describe(hdf5, simulated=item.record.simulated, grouping=BY_STEP if has_steps(item) else BY_GEOMETRY)
         return _write(hdf5, item, cut, advance)

@@ -13,7 +13,7 @@ from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, checksum, refuse_overwrite, whole
 from minimarket.pipeline.composer import Composer
 from minimarket.pipeline.groups import VALIDATION_SHARE
-from minimarket.pipeline.hdf5 import SAMPLE_KEYS, describe, made_from
+from minimarket.pipeline.hdf5 import SAMPLE_KEYS, create_hdf5, describe, made_from
 from minimarket.pipeline.parallel import in_processes
 from minimarket.pipeline.sources import open_sources
 
@@ -70,7 +70,7 @@ def compose(
     with whole(path) as partial:
         if (needed := 32 * samples * made.points) > shutil.disk_usage(path.parent).free:
             raise OSError(errno.ENOSPC, f"Needs {needed / 1e9:,.1f} GB, which is more than is free", str(path))
-        with h5py.File(partial, "w") as file:
+        with create_hdf5(partial) as file:
             describe(file, format=FORMAT, source=source, target=found.key, name=found.name, seed=str(seed))
             describe(file, points=composer.size, aliens=aliens, negatives=negatives)
             describe(file, grouping=composer.grouping, simulated=composer.simulated)

@@ -50,6 +50,15 @@ def open_hdf5(path: Path) -> h5py.File:
     return file
 
 
+def create_hdf5(path: Path) -> h5py.File:
+    """It holds no data back, so that a full disk shows in a write, and not later where h5py can only print it."""
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)
+    access.set_sieve_buf_size(0)
+    access.set_cache(0, 1, 0, 0)
+    return h5py.File(h5py.h5f.create(os.fsencode(path), fapl=access))
+
+
 def made_from(path: Path, key: str, overwrite: bool) -> tuple[str | None, int]:
     """What an earlier file of ours was made from, and its length. Any other file there is refused."""
     if not overwrite and path.is_file() and h5py.is_hdf5(path):

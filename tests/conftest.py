@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,13 @@ def real_data():
     if not folder:
         pytest.skip("MINIMARKET_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def format_1(tmp_path_factory):
+    """A folder with a small dataset, calibration, chunks, samples and point network's run. Read only."""
+    shutil.unpack_archive(Path(__file__).parent / "fixtures/format-1.zip", folder := tmp_path_factory.mktemp("format"))
+    return folder
 
 
 @pytest.fixture(scope="session")
