@@ -58,7 +58,7 @@ def rename(
     if json:
         print_json(listed)
     else:
-        print(f"{dataset / listed.folder} is now {listed.key} ({listed.name}).")
+        print(f"It is now {listed.key} ({listed.name}), in {dataset / listed.folder}.")
 
 
 @app.command(epilog=example("remove 'Biscuit spread' --dataset groceries"))

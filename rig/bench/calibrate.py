@@ -27,7 +27,7 @@ from minimarket.rig.calibrated import (
 )
 from minimarket.rig.config import SIM, read_rig, rig_path
 from minimarket.rig.devices import Attendant, Snapshot
-from minimarket.rig.drivers.by_hand import Ask, ask_at_terminal
+from minimarket.rig.drivers.by_hand import Ask, HandTurntable, ask_at_terminal
 
 TOLERANCE = 0.003
 _EMPTY_SNAPSHOTS = 8
@@ -100,6 +100,8 @@ def calibrate(
         if not (pdf := path.with_name("board.pdf")).exists():
             write_board(pdf, paper)
         devices = assemble(config, str(path))
+        if config.table.driver == "hand":
+            devices.table = HandTurntable(ask)
         lay_board = partial(ask, f"Print {pdf} at 100%, glue it to something flat, and lay it on the table's middle.")
         clear_table = partial(ask, "Take the board off, leave the table bare, and step out of the cameras' view.")
     try:

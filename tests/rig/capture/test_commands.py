@@ -1,12 +1,16 @@
 import json
+import shlex
 
 import pytest
 import yaml
+from typer.testing import CliRunner
 
+from minimarket.cli import app
 from minimarket.core.dataset import open_dataset
 from minimarket.core.errors import MinimarketError
 from minimarket.rig.calibrated import write_calibration
 from minimarket.rig.capture.capturing import capture
+from minimarket.rig.capture.checking import Checked, check
 from minimarket.rig.config import read_rig
 from minimarket.rig.sim.world import World
 from tests.rig.capture.small import CODE, small_config, small_settings
@@ -32,6 +36,19 @@ def test_capture_then_check(cli, rig, tmp_path):
 def test_a_rig_file_may_have_capitals_in_its_drivers_and_pasted_spaces(rig):
     rig.write_text(rig.read_text().replace("driver: sim", "driver:\xa0Sim"), encoding="utf-8")
     assert read_rig(rig) == small_config()
+
+
+def test_the_repair_that_check_gives_for_a_stopped_capture_finishes_it(rig, tmp_path, monkeypatch):
+    def stop(task, views, total):
+        if views:
+            raise KeyboardInterrupt
+
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        capture(CODE, "my shop", steps=4, progress=stop)
+    (finding,) = check("my shop").findings
+    assert CliRunner().invoke(app, shlex.split(finding.repair.split("`")[1])[1:]).exit_code == 0
+    assert check("my shop") == Checked(1, 16, [])
 
 
 def test_options_that_a_driver_would_ignore_are_refused(rig):
