@@ -18,6 +18,7 @@ from minimarket.pipeline.points.recipe import Aliens, ChunkPoints, Percent, Voxe
 from minimarket.pipeline.runs import METRICS, Run
 from minimarket.pipeline.segment import scene_paths
 from minimarket.pipeline.spotter import recipe as spotter
+from minimarket.pipeline.torchrun import refuse_torchrun
 from minimarket.pipeline.train import train
 
 
@@ -66,6 +67,7 @@ class Outcome:
 
 def run_job(path: PathLike, *, overwrite: bool = False, progress: Progress = silent) -> Outcome:
     """Do the stages in a YAML file. `overwrite` trains afresh where the file no longer matches its run."""
+    refuse_torchrun("`minimarket run`")
     path = Path(path)
     job = read_settings(path, Job)
     data, out = (path.parent / place.expanduser() for place in (job.dataset, job.out))

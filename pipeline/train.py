@@ -10,6 +10,7 @@ from minimarket.core.settings import read_yaml
 from minimarket.pipeline.hdf5 import is_hdf5
 from minimarket.pipeline.runs import Run, is_run, open_run
 from minimarket.pipeline.spotter import recipe as spotter
+from minimarket.pipeline.torchrun import refuse_torchrun
 
 
 def train(
@@ -31,7 +32,7 @@ def train(
 
     The model is `spotter` for a dataset and `pointnet2` for chunks or samples, unless another is named. A spotter
     run keeps the items that it knows and learns those of `data` too. `recipe` is a YAML file, or a mapping, of
-    settings that replace the model's own.
+    settings that replace the model's own. Under torchrun, the processes train a point network together.
     """
     for option, value in (("--epochs", epochs), ("--minutes", minutes)):
         if value is not None and not 0 < value < float("inf"):
@@ -42,6 +43,7 @@ def train(
     begun = open_run(out).record.model if is_run(Path(out)) and not overwrite else None
     model = model or (changes or {}).get("model") or begun or ("pointnet2" if cut_up else spotter.NAME)
     if model == spotter.NAME:
+        refuse_torchrun("Training spotter")
         if cut_up:
             raise MinimarketError(f"{data}: spotter learns from whole views. Give the dataset, or another --model.")
         from minimarket.pipeline.spotter.training import train_spotter

@@ -46,6 +46,7 @@ def train(
     json: Json = False,
 ) -> None:
     """Train a model. Run again, it resumes, and spotter learns any items that are new."""
+    from minimarket.pipeline.torchrun import leads
     from minimarket.pipeline.train import train
 
     with progress_bars() as progress:
@@ -63,6 +64,8 @@ def train(
             overwrite=overwrite,
             progress=progress,
         )
+    if not leads():
+        return
     if json:
         print_json({"run": run.folder, "model": run.record.model, "scores": run.metrics.scores})
     else:

@@ -16,7 +16,7 @@ from torch import Tensor
 
 T = TypeVar("T")
 
-WORTH_A_THREAD = 1 << 19
+WORTH_A_THREAD = 1 << 20
 """Values to read, below which waking a thread costs more than it saves."""
 
 kernel = njit(cache=True, nogil=True, fastmath={"contract", "nsz"}, error_model="numpy")

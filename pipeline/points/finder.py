@@ -15,7 +15,7 @@ from minimarket.pipeline.density import filled_in, spacing, thinned
 from minimarket.pipeline.groups import components
 from minimarket.pipeline.parallel import in_order
 from minimarket.pipeline.points import network as net
-from minimarket.pipeline.points.recipe import Inputs
+from minimarket.pipeline.points.recipe import Recipe
 from minimarket.pipeline.points.samples import Sample
 from minimarket.pipeline.result import Result, make_things
 from minimarket.pipeline.runs import RECORD, Run
@@ -116,14 +116,13 @@ class PointFinder(TiledFinder):
         tensors, notes = read_tensors(path, "torch")
         net.load_weights(self.network, tensors, path)
         self.network.to(net.best_device())
-        self.folder, self.inputs = (
-            run.folder,
-            validate(Inputs, run.record.settings.get("inputs", {}), run.folder / RECORD),
-        )
+        given = {key: value for key, value in run.record.settings.items() if key in ("inputs", "precision")}
+        recipe = validate(Recipe, given | {"model": run.record.model}, run.folder / RECORD)
+        self.folder, self.inputs, self.precision = run.folder, recipe.inputs, recipe.precision
         super().__init__(self._classify, run.record.items, notes)
 
     def _classify(self, samples: Sequence[Sample]) -> list[np.ndarray]:
-        return net.target_chances(self.network, [sample.shown(self.inputs) for sample in samples])
+        return net.target_chances(self.network, [sample.shown(self.inputs) for sample in samples], self.precision)
 
 
 def _blocks(points: np.ndarray) -> list[np.ndarray]:

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 
 from minimarket.models.batch import Batch
+from minimarket.models.ops.precision import fastest, mixed
+from minimarket.pipeline.points.recipe import Precision
 from minimarket.pipeline.points.samples import Sample
 from minimarket.pipeline.tensors import damaged
 
@@ -17,6 +19,11 @@ TARGET = 0
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def number_type(precision: Precision, device: torch.device) -> torch.dtype:
+    """What a network multiplies in. Its weights and all positions stay in float32."""
+    return fastest(device) if precision == "auto" else getattr(torch, precision)
 
 
 def as_batch(samples: Sequence[Sample]) -> Batch | None:
@@ -31,19 +38,32 @@ def as_batch(samples: Sequence[Sample]) -> Batch | None:
 
 
 @torch.no_grad()
-def target_chances(network: torch.nn.Module, samples: Sequence[Sample]) -> list[np.ndarray]:
+def target_chances(
+    network: torch.nn.Module, samples: Sequence[Sample], precision: Precision = "auto"
+) -> list[np.ndarray]:
     """For each sample, the probability that each point is the target."""
     chances = np.empty(0, np.float32)
     if (batch := as_batch(samples)) is not None:
-        logits = network.eval()(batch.to(next(network.parameters()).device)).logits
+        device = next(network.parameters()).device
+        with mixed(device, number_type(precision, device)):
+            logits = network.eval()(batch.to(device)).logits.float()
         chances = (logits[:, TARGET] - logits[:, 1 - TARGET]).sigmoid().cpu().numpy()
     return np.split(chances, np.cumsum([len(sample.points) for sample in samples])[:-1])
 
 
 def point_scores(answers: Iterable[tuple[np.ndarray, np.ndarray]]) -> dict[str, float]:
     """From each sample's (truth, answer) masks of the target, pooled over all their points."""
+    return scores_of(point_counts(answers))
+
+
+def point_counts(answers: Iterable[tuple[np.ndarray, np.ndarray]]) -> list[int]:
+    """How many points were rightly rejected, falsely taken, missed and found."""
     counts = sum((np.bincount(2 * truth.astype(int) + said, minlength=4) for truth, said in answers), np.zeros(4, int))
-    rejected, false, missed, found = counts.tolist()
+    return counts.tolist()
+
+
+def scores_of(counts: Sequence[float]) -> dict[str, float]:
+    rejected, false, missed, found = counts
     iou = found / max(found + false + missed, 1)
     return {
         "iou": iou,

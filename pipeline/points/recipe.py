@@ -19,6 +19,7 @@ ChunkPoints = Annotated[int, Field(ge=1, le=1_000_000)]
 Voxel = Annotated[float, Field(ge=1e-5, le=0.1)]
 Aliens = Annotated[int, Field(ge=0, le=1000)]
 Percent = Annotated[float, Field(ge=0, le=100)]
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
 _Share = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -97,6 +98,7 @@ class Recipe(Settings):
     loss: LossTerms = LossTerms()
     samples: Composing = Composing()
     inputs: Inputs = Inputs()
+    precision: Precision = "auto"
     network: dict[str, Any] = Field(default_factory=dict)
 
 

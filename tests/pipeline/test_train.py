@@ -1,19 +1,21 @@
 import json
 import shutil
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import yaml
 from safetensors.numpy import load_file
 
 import minimarket
 from minimarket.core.errors import MinimarketError
-from minimarket.core.scene import write_scene
+from minimarket.core.scene import Scene, write_scene
 from minimarket.pipeline.points import trainer
 from minimarket.pipeline.points.recipe import RECIPES, Schedule, read_recipe
 from minimarket.pipeline.runs import RunRecord, open_run, training_run
-from tests.pipeline.made_up import GREEN, RED, TINY, squares, write_authors_samples, write_dataset
+from tests.pipeline.made_up import COLORS, GREEN, RED, TINY, jar_side, squares, write_authors_samples, write_dataset
 
 BRIEF = TINY | {"epochs": 2, "samples": TINY["samples"] | {"per_epoch": 12, "validation": 4}}
 
@@ -80,6 +82,38 @@ def test_minutes_end_training_early_with_weights_to_use(chunks, tmp_path):
     run = minimarket.train(chunks, tmp_path, target=RED, recipe=BRIEF, epochs=10**6, minutes=0.002)
     assert run.record.finished and 0 < run.metrics.scores["epochs"] < 100
     assert minimarket.load_run(tmp_path).names == {RED: "Red jar"}
+
+
+@pytest.mark.parametrize(("precision", "used"), [("auto", "bfloat16"), ("float16", "float16"), ("float32", "float32")])
+def test_a_processor_with_bfloat16_trains_in_it_unless_the_recipe_says_otherwise(
+    chunks, tmp_path, monkeypatch, precision, used
+):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    recipe = TINY | {"precision": precision, "batch_size": 1, "samples": {"points": 256, "aliens": 1, "per_epoch": 1}}
+    recipe |= {"samples": recipe["samples"] | {"validation": 1}, "network": {"centres": [8, 4, 3, 2], "members": 2}}
+    kinds = set()
+
+    def note(module, _, out):
+        if isinstance(module, torch.nn.Linear):
+            kinds.add(out.dtype)
+
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        for epochs in (1, 2):
+            run = minimarket.train(chunks, tmp_path, target=RED, recipe=recipe, epochs=epochs)
+        minimarket.load_run(tmp_path).label(Scene("jar", jar_side(np.random.default_rng(0), 20, COLORS[RED])))
+    assert kinds == {getattr(torch, used)} and run.metrics.scores["number_type"] == used
+    saved = load_file(tmp_path / trainer.CHECKPOINT)
+    assert ("scaler/scale" in saved) == (used == "float16") and all(np.isfinite(own).all() for own in saved.values())
+
+
+def test_later_batches_are_made_while_the_network_learns_from_this_one(chunks, tmp_path, monkeypatch):
+    make, last_is_made = trainer._Trainer._batch, threading.Event()
+    monkeypatch.setattr(
+        trainer._Trainer, "_batch", lambda self, at: (make(self, at), at == 2 and last_is_made.set())[0]
+    )
+    monkeypatch.setattr(trainer.Learner, "learn", lambda *_: 1.0 if last_is_made.wait(60) else pytest.fail("it waited"))
+    assert minimarket.train(chunks, tmp_path, target=RED, recipe=BRIEF, epochs=1).metrics.scores["epochs"] == 1
 
 
 def test_it_trains_from_a_dataset_bare_folders_and_composed_files_of_both_kinds(dataset, chunks, tmp_path):
