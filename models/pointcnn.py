@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from minimarket.models import ops
 from minimarket.models.batch import Batch, Prediction
 from minimarket.models.layers import LINEAR, Count, Decoder, FourCounts, HalfDropout, Level, Norm, Propagation
+from minimarket.models.ops import precision
 
 
 def _maps(*widths: int) -> nn.Sequential:
@@ -28,10 +29,12 @@ class XConv(nn.Module):
     def forward(self, features: Tensor, points: ops.Points, centres: ops.Points) -> Tensor:
         table = ops.nearest(points, centres, self.k * self.dilation)[:, :: self.dilation]
         offsets = ops.offsets(points, centres, table)
-        members = torch.cat([self.lift(offsets), ops.gather(self.narrow(features), table)], dim=2)
-        ordered = members.mT @ self.x(offsets.flatten(1)).mT
-        convolved = (ordered.transpose(0, 1) @ self.kernel).transpose(0, 1).flatten(1) + self.kernel_bias
-        return self.norm(self.mix(convolved).relu())
+        # Offsets of millimetres move these maps by less than 16 bits resolve, and only the last norm enlarges them.
+        with precision.full(offsets.device):
+            members = torch.cat([self.lift(offsets), ops.gather(self.narrow(features.float()), table)], dim=2)
+            ordered = members.mT @ self.x(offsets.flatten(1)).mT
+            convolved = (ordered.transpose(0, 1) @ self.kernel).transpose(0, 1).flatten(1) + self.kernel_bias
+            return self.norm(self.mix(convolved).relu())
 
 
 class XPropagation(nn.Module):
