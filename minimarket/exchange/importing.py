@@ -102,6 +102,8 @@ def import_data(
         if on_conflict != "stop":
             for arrival in conflicts:
                 arrival.outcome = "skipped" if on_conflict == "skip" else "replaced"
+                if (arrival.kind, arrival.outcome) == ("item", "replaced"):
+                    arrival.note = f"`minimarket restore {arrival.key} --swap` brings yours back."
         elif conflicts and not dry_run:
             raise Conflicts(arrivals)
         if dry_run:

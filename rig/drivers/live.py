@@ -14,6 +14,7 @@ from minimarket.rig.drivers import camera_bus
 from minimarket.rig.drivers.usb import CameraBus
 
 _PATIENCE_MS = 5000
+_PLAYBACK_PATIENCE_MS = 30_000
 _MOST_SKEW_MS = 50
 _CHANNELS = {rs.format.rgb8: 1, rs.format.rgba8: 1, rs.format.bgr8: -1, rs.format.bgra8: -1}
 
@@ -49,17 +50,23 @@ def camera_frames(serial: str | None = None, bus: CameraBus | None = None) -> Ge
 
 
 def recorded_frames(path: Path) -> Generator[Frame]:
-    """Every frame of a recording, once, at the reader's own pace."""
+    """A recording's frames, once, at the reader's own pace. The SDK may drop the first one or two."""
     if not path.is_file():
         raise MinimarketError(f"{path}: does not exist. Check the path.")
     pipeline, config, count = rs.pipeline(rs.context({"dds": False})), rs.config(), 0
     try:
         config.enable_device_from_file(str(path), repeat_playback=False)
-        config.resolve(pipeline).get_device().as_playback().set_real_time(False)
+        playback = config.resolve(pipeline).get_device().as_playback()
+        playback.set_real_time(False)
+        # What is played while the pipeline starts is lost, and on a busy computer that can be the whole file.
+        playback.pause()
         device = pipeline.start(config).get_device()
+        playback.resume()
         for frame in _paired(pipeline, device):
             count += 1
             yield frame
+        if count and playback.current_status() != rs.playback_status.stopped:
+            raise RuntimeError(f"it stalls after {count:,} frames")
     except RuntimeError as error:
         raise MinimarketError(f"{path}: is not a whole RealSense recording ({error}). Record it again.") from None
     finally:
@@ -73,9 +80,11 @@ def _paired(pipeline: rs.pipeline, device: rs.device) -> Iterator[Frame]:
     """Ends when the frames do."""
     align, last, waited = rs.align(rs.stream.color), None, 0
     scale = device.first_depth_sensor().get_depth_scale()
-    while waited < _PATIENCE_MS:
+    # In a recording, a stream that has a gap may come back.
+    patience, unpaired = (_PLAYBACK_PATIENCE_MS, 0) if device.is_playback() else (_PATIENCE_MS, 30)
+    while waited < patience:
         came, frames = pipeline.try_wait_for_frames(100)
-        waited += 30 if came else 100
+        waited += unpaired if came else 100
         if not came:
             if device.is_playback() and device.as_playback().current_status() == rs.playback_status.stopped:
                 return

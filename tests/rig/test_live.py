@@ -67,6 +67,20 @@ def test_a_recording_plays_once_and_waits_for_a_slow_reader(tmp_path):
     assert sum(1 for _ in recorded_frames(tmp_path / "bin.db3") if not time.sleep(0.08)) >= len(frames) - 1
 
 
+def test_a_recording_loses_nothing_to_a_slow_start(tmp_path, monkeypatch):
+    class Slow(rs.pipeline):
+        def start(self, config):
+            profile = super().start(config)
+            time.sleep(0.3)
+            assert profile.get_device().as_playback().current_status() == rs.playback_status.paused
+            return profile
+
+    record(tmp_path / "bin.db3", 4)
+    count = len(list(recorded_frames(tmp_path / "bin.db3")))
+    monkeypatch.setattr(rs, "pipeline", Slow)
+    assert len(list(recorded_frames(tmp_path / "bin.db3"))) == count
+
+
 def test_another_kind_of_file_is_not_a_recording(tmp_path):
     (tmp_path / "bin.db3").write_text("not a recording")
     with pytest.raises(MinimarketError, match=r"bin\.db3"):
