@@ -102,6 +102,8 @@ def _hdf5(path: Path) -> Facts:
     from minimarket.pipeline import hdf5
     from minimarket.pipeline.sources import identify
 
+    if path.suffix.lower() == ".zip":
+        raise MinimarketError(f"{path}: is a zip. `minimarket import` with --dry-run lists what it holds.")
     if not hdf5.is_hdf5(path):
         raise MinimarketError(f"{path}: is not a .pcd, .ply or HDF5 file. Give one of those, or a folder.")
     with hdf5.open_hdf5(path) as file:
