@@ -25,10 +25,9 @@ class Layer(nn.Module):
     def forward(self, features: Tensor, voxels: Voxels, places: Tensor) -> Tensor:
         """`places` is where each voxel's centroid lies in its cell, within ±0.5."""
         features = features + self.place(places)
-        queries = functional.normalize(self.query(features).unflatten(1, (HEADS, -1)), dim=2)
-        weights = torch.einsum("vhc,nhc->vnh", queries, functional.normalize(self.directions, dim=2))
-        values = voxels.around(self.value(features), self.width).unflatten(2, (HEADS, -1))
-        return self.out((weights[..., None] * values).sum(dim=1).flatten(1))
+        queries, values = (part(features).unflatten(1, (HEADS, -1)) for part in (self.query, self.value))
+        queries, directions = functional.normalize(queries, dim=2), functional.normalize(self.directions, dim=2)
+        return self.out(voxels.attend(queries, directions, values, self.width).flatten(1))
 
 
 class Block(nn.Module):

@@ -1,5 +1,7 @@
 """Batch normalisation, on the CPU fused with what follows it, so that a large tensor is seldom re-read."""
 
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -65,39 +67,67 @@ class _Normalise(torch.autograd.Function):
         slope: float,
         rows: Tensor | None,
     ) -> Tensor:
-        count, given = len(values), array(values)
+        given = array(values)
         # Measured from the first row, so that a large mean costs no accuracy.
-        drift, square = sum(shared(lambda own: _sums(given[own], given[0]), *given.shape)) / count
-        mean, variance = (given[0] + drift).astype(np.float32), np.maximum(square - drift**2, 0).astype(np.float32)
+        sums = reduce(add, shared(lambda own: _sums(given[own], given[0]), *given.shape))
         # The mean cancels a bias, so it is never added: it only moves the running mean, and its gradient is zero.
-        for running, seen in (
-            (norm.running_mean.numpy(), mean if bias is None else mean + array(bias)),
-            (norm.running_var.numpy(), variance * (count / (count - 1))),
-        ):
-            running[:] = (1 - norm.momentum) * running + norm.momentum * seen
-        ctx.spread = np.where(variance > STILL * norm.eps, np.sqrt(variance + np.float32(norm.eps)), np.float32(1))
-        ctx.mean, ctx.scale, ctx.slope, ctx.biased = mean, array(gain) / ctx.spread, slope, bias is not None
+        origin = given[0] if bias is None else given[0] + array(bias)
+        running = norm.running_mean.numpy(), norm.running_var.numpy(), norm.momentum
+        ctx.mean, ctx.spread, ctx.scale = _fit(sums, len(given), given[0], origin, array(gain), norm.eps, *running)
+        ctx.shift, ctx.slope, ctx.biased = array(shift), slope, bias is not None
         kept = values if rows is None else values.gather(0, rows)
-        ctx.save_for_backward(values, kept, shift, rows)
-        return activated(kept, mean, ctx.scale, array(shift), slope)
+        ctx.save_for_backward(values, kept, rows)
+        return activated(kept, ctx.mean, ctx.scale, ctx.shift, slope)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        values, kept, shift, rows = ctx.saved_tensors
-        direct, form = kept.new_empty(kept.shape), (ctx.mean, ctx.scale, array(shift), ctx.slope)
+        values, kept, rows = ctx.saved_tensors
+        direct, form = kept.new_empty(kept.shape), (ctx.mean, ctx.scale, ctx.shift, ctx.slope)
         passed, given, result = array(gradient), array(kept), direct.numpy()
-        sums = sum(shared(lambda own: _direct(passed[own], given[own], *form, result[own]), *given.shape))
-        total, moment = np.asarray(sums, np.float32)
-        level = -ctx.scale * total / len(values)
-        tilt = -ctx.scale * moment / (len(values) * ctx.spread**2)
+        sums = reduce(add, shared(lambda own: _direct(passed[own], given[own], *form, result[own]), *given.shape))
+        level, tilt, *for_weights = _unfit(sums, len(values), ctx.scale, ctx.spread)
         if rows is None:
             out = direct
             shared(lambda own: _add_through_moments(given[own], ctx.mean, level, tilt, result[own]), *given.shape)
         else:
             out = torch.addcmul(torch.from_numpy(level - tilt * ctx.mean), values, torch.from_numpy(tilt))
             out.scatter_add_(0, rows, direct)
-        for_bias = torch.zeros_like(shift) if ctx.biased else None
-        return out, for_bias, torch.from_numpy(moment / ctx.spread), torch.from_numpy(total), None, None, None
+        for_bias, for_gain, for_shift = map(torch.from_numpy, for_weights)
+        return out, for_bias if ctx.biased else None, for_gain, for_shift, None, None, None
+
+
+@kernel
+def _fit(
+    sums: np.ndarray,
+    count: int,
+    first: np.ndarray,
+    biased_first: np.ndarray,
+    gain: np.ndarray,
+    eps: float,
+    running_mean: np.ndarray,
+    running_variance: np.ndarray,
+    momentum: float,
+) -> np.ndarray:
+    """Each channel's mean, spread and scale. It also moves the running moments."""
+    out = np.empty((3, len(gain)), np.float32)
+    for c in range(len(gain)):
+        drift = sums[0, c] / count
+        variance = max(sums[1, c] / count - drift * drift, 0.0)
+        running_mean[c] += momentum * (biased_first[c] + drift - running_mean[c])
+        running_variance[c] += momentum * (variance * count / (count - 1) - running_variance[c])
+        spread = np.sqrt(variance + eps) if variance > STILL * eps else 1.0
+        out[0, c], out[1, c], out[2, c] = first[c] + drift, spread, gain[c] / spread
+    return out
+
+
+@kernel
+def _unfit(sums: np.ndarray, count: int, scale: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """The level and tilt of the gradient through the moments, then the gradients of bias, gain and shift."""
+    out = np.zeros((5, len(scale)), np.float32)
+    for c in range(len(scale)):
+        out[0, c], out[1, c] = -scale[c] * sums[0, c] / count, -scale[c] * sums[1, c] / (count * spread[c] ** 2)
+        out[3, c], out[4, c] = sums[1, c] / spread[c], sums[0, c]
+    return out
 
 
 @kernel

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from minimarket.models.ops import curves, device
-from minimarket.models.ops.convolution import Links, SparseConvolution
+from minimarket.models.ops.convolution import DirectionalAttention, Links, SparseConvolution
 from minimarket.models.ops.grouping import gather
 from minimarket.models.ops.points import Groups, Points
 from minimarket.models.ops.pooling import group_mean, member_max
@@ -55,6 +55,13 @@ class Voxels:
         if width == 3 and device.has_kernels(features):
             return SparseConvolution.apply(features.float(), weight.unflatten(1, (27, -1)), self._links)
         return functional.linear(self.around(features, width).flatten(1), weight)
+
+    def attend(self, queries: Tensor, directions: Tensor, values: Tensor, width: int) -> Tensor:
+        """For each head, the sum of the values `around`, each weighed by query · direction. V×H×C in and out."""
+        if device.has_kernels(values):
+            return DirectionalAttention.apply(queries.float(), directions, values.float(), self._table(width))
+        weights = torch.einsum("vhc,nhc->vnh", queries, directions)
+        return (weights[..., None] * self.around(values.flatten(1), width).unflatten(2, values.shape[1:])).sum(dim=1)
 
     @cached_property
     def _links(self) -> Links:

@@ -54,6 +54,16 @@ def test_a_sparse_convolution_equals_a_linear_map_of_the_cube_around(count):
     assert_same_values_and_gradients(voxels.convolve(features, weight, 3), expected, [features, weight])
 
 
+@pytest.mark.parametrize(("count", "width"), [(1, 3), (40, 3), (20, 5)])
+def test_attention_between_voxels_matches_a_loop_over_directions(count, width):
+    voxels = ops.voxelise(ops.Points(4 * torch.rand(count, 3), (count,)), 1)
+    given = [torch.randn(rows, 2, 9, requires_grad=True) for rows in (len(voxels), width**3, len(voxels))]
+    queries, directions, values = given
+    around = voxels.around(values.flatten(1), width).unflatten(2, (2, 9)).unbind(1)
+    expected = sum((queries * way).sum(dim=2, keepdim=True) * own for way, own in zip(directions, around, strict=True))
+    assert_same_values_and_gradients(voxels.attend(*given, width), expected, given)
+
+
 @pytest.mark.parametrize("training", [True, False])
 def test_an_edge_convolution_equals_torchs_layers_on_every_edge(training):
     ours, neighbours = EdgeConv(5, 9).train(training), torch.randint(20, (20, 4))
