@@ -118,6 +118,9 @@ class Folder:
     def picture(self, row: str, scene: int) -> Path:
         return self.results(row) / f"scene-{scene + 1}.jpg"
 
+    def truth(self, scene: int) -> Path:
+        return self.path / "truth" / f"scene-{scene + 1}.jpg"
+
     def study(self) -> Study | None:
         return read_json(self.path / STUDY, _StudyFile).study
 

@@ -6,9 +6,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
-import numpy as np
-
 from minimarket.core.files import write_bytes
 from minimarket.core.pictures import read_color
 from minimarket.core.scene import scene_name
@@ -17,7 +14,7 @@ from minimarket.pipeline.benchmark.plan import COLORS, FULL, Plan
 from minimarket.pipeline.benchmark.records import Folder, Job, Row, Study
 from minimarket.pipeline.benchmark.tables import Figures, Table, figures_of, tables_of
 
-_PICTURE_WIDTH = 480
+_TINT = "Green is the target: first as labelled, if it is, and then as each row sees it."
 
 
 @dataclass(frozen=True)
@@ -119,17 +116,11 @@ def _page(report: Report, folder: Folder, study: Study, rows: list[Row]) -> str:
     sections = [html.section(own.title, own.text, html.table(own.headings, own.cells)) for own in report.tables]
     for at, scene in enumerate(study.judging.scenes if study.judging else ()):
         pictures = [
-            html.figure(_small(path), f"{row.job.name}: {row.scenes.captions[at]}")
+            html.figure(read_color(path), f"{row.job.name}: {row.scenes.captions[at]}")
             for row in rows
             if row.scenes and (path := folder.picture(row.job.name, at)).is_file()
         ]
         if pictures:
-            grid = html.tag("div", *pictures, class_="grid")
-            sections.append(html.section(scene_name(Path(scene)), "What each takes for the target is tinted.", grid))
+            grid = html.tag("div", html.figure(read_color(folder.truth(at)), "The scene"), *pictures, class_="grid")
+            sections.append(html.section(scene_name(Path(scene)), _TINT, grid))
     return html.page(report.title, report.summary, headlines, sections)
-
-
-def _small(path: Path) -> np.ndarray:
-    picture = read_color(path)
-    scale = min(_PICTURE_WIDTH / picture.shape[1], 1)
-    return cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)

@@ -13,6 +13,7 @@ from minimarket.core.errors import MinimarketError, Progress
 from minimarket.core.files import checksum, visible
 from minimarket.core.listing import list_folders
 from minimarket.core.scene import read_scene
+from minimarket.pipeline.benchmark.pictures import draw_truth
 from minimarket.pipeline.benchmark.plan import COLORS, Plan
 from minimarket.pipeline.benchmark.records import STUDY, Folder, Job, Judging, Row, Study
 from minimarket.pipeline.benchmark.report import Report, write_report
@@ -112,6 +113,8 @@ def run_plan(
     )
     rows = _rows_to_do(plan, folder, judging, minutes, overwrite)
     folder.save_study(study := replace(study, judging=judging))
+    for at, scene in enumerate(scenes):
+        draw_truth(folder.truth(at), read_scene(scene), target)
     for row in rows:
         write_report(folder, plan, study)
         supervise(folder, row, progress)

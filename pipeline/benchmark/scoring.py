@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from minimarket.core.errors import Progress
-from minimarket.core.pictures import write_picture
 from minimarket.core.scene import read_scene
+from minimarket.pipeline.benchmark.pictures import draw_mask
 from minimarket.pipeline.benchmark.records import ALARM_SHARE, Judging, SceneScores, Scores
 from minimarket.pipeline.composer import Composer, Placed
 from minimarket.pipeline.evaluate import SceneScore, score_result, summarise
@@ -116,7 +116,7 @@ def score_scenes(
         scene, began = read_scene(path), time.perf_counter()
         result = finder.label(scene)
         seconds += time.perf_counter() - began
-        write_picture(picture(at), result.picture())
+        draw_mask(picture(at), scene, result.labels > 0)
         if scene.labels is None:
             captions.append(f"{len(result.things)} found")
         else:

@@ -47,7 +47,7 @@ def test_the_tables_have_our_figures_beside_the_papers_and_a_picture_of_each_sce
     assert (network["parameters"], network["paper_parameters"], network["paper_miou"]) == ("0.966754", "0.97", "93.7")
     assert float(network["peak_gb"]) > 0.1 and float(network["epoch_seconds"]) > 0
     assert "(tiny size, simulated data)" in (text := report.markdown.read_text()) and f"Green jar ({GREEN})" in text
-    assert "| pointnet2 | 0.97 | 0.97 |" in text and report.page.read_text().count("<img") == 6
+    assert "| pointnet2 | 0.97 | 0.97 |" in text and report.page.read_text().count("<img") == 9
 
 
 def test_run_again_it_does_only_what_is_new_and_keeps_the_other_rows(run, worked, tmp_path):
