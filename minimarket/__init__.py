@@ -10,6 +10,9 @@ from typing import Any
 # By default torch's idle threads spin for so long that training crawls once anything else uses a core.
 # OpenMP reads this as it loads, so it helps only where minimarket is imported before torch.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+# Likewise: in small pages, the larger networks spend a third of their time on page faults for each step's tensors.
+if os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 _HOMES = {
     "Cloud": "core.cloud",

@@ -29,6 +29,8 @@ _BUILT_IN = {
     "pointenet": "PointeNet",
     "hybrid": "Hybrid",
 }
+PAPERS = tuple(name for name in _BUILT_IN if name != "hybrid")
+"""The eleven that the paper compares."""
 
 
 def names() -> list[str]:

@@ -9,6 +9,7 @@ import torch
 from minimarket.models import registry
 from minimarket.models.losses import Loss
 from minimarket.models.ops import device
+from minimarket.models.ops.precision import fastest, mixed
 from minimarket.pipeline.points.recipe import read_recipe
 from tests.models.clouds import batch_of, jars
 
@@ -28,6 +29,7 @@ PARAMETERS = {
 }
 SMALL = {"centres": (16, 8, 4, 3), "members": 5, "radii": (0.03, 0.06, 0.2, 0.4), "voxel": 0.02}
 SAMPLES = [jars(30, seed) for seed in range(3)]
+COINCIDENT = np.full((7, 3), 0.25), np.full((7, 3), 0.5), np.zeros(7, int)
 
 
 def small(name, **more):
@@ -106,10 +108,39 @@ def test_the_path_that_a_gpu_takes_gives_the_same_logits(network, monkeypatch):
     torch.testing.assert_close(outputs, expected, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize("path", ["kernels", "plain torch"])
+def test_in_bfloat16_it_gives_nearly_the_same_logits_and_finite_gradients(network, path, monkeypatch):
+    sample = tuple(rows[::8] for rows in SAMPLES[0])  # Few, since most processors only emulate the type.
+    expected, network = logits(network, sample), copy.deepcopy(network)
+    if path != "kernels":
+        monkeypatch.setattr(device, "has_kernels", lambda tensor: False)
+    with mixed(torch.device("cpu"), torch.bfloat16):
+        outputs, batch = logits(network, sample), batch_of(sample)
+        loss = Loss()(network.train()(batch), batch.labels)
+    assert outputs.dtype == torch.bfloat16 or not torch.equal(outputs, expected)
+    assert (outputs - expected).abs().mean() < 0.1 * expected.abs().mean()
+    assert torch.nn.utils.get_total_norm(torch.autograd.grad(loss, list(network.parameters()))) < torch.inf
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU")
+def test_a_gpu_gives_the_same_logits_and_trains_in_mixed_precision(network):
+    sample, expected = jars(700, seed=4), logits(network, jars(700, seed=4))
+    network, batch = copy.deepcopy(network).cuda(), batch_of(sample).to("cuda")
+    assert (network(batch).logits.cpu() - expected).abs().median() < 1e-3 * expected.abs().mean()
+    with mixed(batch.xyz.device, fastest(batch.xyz.device)):
+        loss = Loss()(network.train()(batch), batch.labels)
+    assert torch.nn.utils.get_total_norm(torch.autograd.grad(loss, list(network.parameters()))) < torch.inf
+
+
+def test_identical_points_give_finite_gradients_on_the_path_that_a_gpu_takes(network, monkeypatch):
+    monkeypatch.setattr(device, "has_kernels", lambda tensor: False)
+    learn_from(network := copy.deepcopy(network), batch_of(COINCIDENT))
+    assert torch.nn.utils.get_total_norm([weight.grad for weight in network.parameters()]) < torch.inf
+
+
 def test_it_trains_on_one_sample_however_tiny(network):
     network = copy.deepcopy(network)
-    coincident = (np.full((7, 3), 0.25), np.full((7, 3), 0.5), np.zeros(7, int))
-    for sample in (jars(1, count=1), coincident, jars(20)):
+    for sample in (jars(1, count=1), COINCIDENT, jars(20)):
         assert learn_from(network, batch_of(sample)).isfinite()
         assert torch.nn.utils.get_total_norm([weight.grad for weight in network.parameters()]) < torch.inf
         outputs = logits(network, sample)

@@ -1,0 +1,116 @@
+"""The paper's eleven networks on our operators and on textbook ones, on one composed sample of 20,480 rows.
+
+python -m benchmarks.textbook DATASET [NAME...]
+
+The sample is the one, of 200 composed as the paper does, whose share of padding is nearest their mean. The textbook
+side keeps that padding. Both sides have the same weights, run in float32 and search anew each time, and a training step
+includes the recipe's loss and optimizer.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
+from unittest.mock import patch
+
+import minimarket  # noqa: F401  # isort: skip  # Before torch, as in the command: it sets up threads and memory.
+import numpy as np
+import torch
+
+from benchmarks import textbook_operators
+from benchmarks.textbook_operators import textbook
+from minimarket.models import registry
+from minimarket.models.batch import Batch
+from minimarket.pipeline.composer import Composer
+from minimarket.pipeline.points.learner import Learner
+from minimarket.pipeline.points.network import TARGET, as_batch
+from minimarket.pipeline.points.recipe import read_recipe
+from minimarket.pipeline.points.samples import Sample
+from minimarket.pipeline.points.team import Team
+from minimarket.pipeline.sources import open_sources
+
+CHUNK, ALIENS = 2048, 9
+ROWS = CHUNK * (ALIENS + 1)
+ROUNDS, ENOUGH_SECONDS = 5, 2.5
+"""The sides take turns, and each time is the best of the rounds that begin within this many seconds."""
+
+Side = tuple[Callable[[], AbstractContextManager[None]], Batch]
+
+
+def typical_sample(dataset: Path) -> Batch:
+    sources = open_sources(dataset, CHUNK)
+    composer = Composer(sources, sources[0].key, ALIENS, 0, 0, dataset)
+    samples = [Sample.of(composer.sample(index, False), composer.target) for index in range(200)]
+    sizes = np.array([len(sample.points) for sample in samples])
+    batch = as_batch([samples[np.abs(sizes - sizes.mean()).argmin()]])
+    print(f"Padding: {1 - sizes.mean() / ROWS:.1%} of all rows, {1 - len(batch) / ROWS:.1%} of this sample's.")
+    return batch
+
+
+def rows_of(batch: Batch, count: int) -> Batch:
+    """A new batch, with no search trees yet: cut to this many rows, or padded to them."""
+    xyz, colors, labels = torch.zeros(count, 3), torch.zeros(count, 3), torch.full((count,), 1 - TARGET)
+    for new, old in ((xyz, batch.xyz), (colors, batch.colors), (labels, batch.labels)):
+        new[: len(old)] = old[:count]
+    return Batch(xyz, (count,), colors, labels)
+
+
+def exact_distances(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    """The textbook's formula rounds enough to swap two neighbours, which PointCNN notices."""
+    return torch.cdist(a.double(), b.double()).square()
+
+
+def race(job: Callable[[Batch], object], sides: list[Side]) -> list[float]:
+    best, began = [np.inf] * len(sides), time.perf_counter()
+    for _ in range(ROUNDS):
+        for at, (operators, batch) in enumerate(sides):
+            with operators():
+                fresh, start = rows_of(batch, len(batch)), time.perf_counter()
+                job(fresh)
+                best[at] = min(best[at], time.perf_counter() - start)
+        if time.perf_counter() - began > ENOUGH_SECONDS:
+            break
+    return best
+
+
+def compare(name: str, batch: Batch, baseline: Callable[[], AbstractContextManager[None]], label: str) -> list[float]:
+    torch.manual_seed(0)
+    learner = Learner(read_recipe(name, {"precision": "float32"}, None), Team(torch.device("cpu")))
+    train = partial(learner.learn, rate=1e-4)
+
+    @torch.no_grad()
+    def infer(batch: Batch) -> torch.Tensor:
+        return learner.network.eval()(batch).logits
+
+    # This loads the kernels and the optimizer's state, and shows that the two sides are one network.
+    small = Batch.pack([batch.xyz[::4]], [batch.colors[::4]], [batch.labels[::4]])
+    learner.learn(small, rate=0)
+    expected = infer(small)
+    with baseline(), patch.object(textbook_operators, "squared_distances", exact_distances):
+        if (gap := (infer(small) - expected).abs().median() / expected.std(dim=0).mean()) > 0.05:
+            sys.exit(f"{name}: the two sides' logits differ by {gap:.0%} of their spread.")
+
+    cells, ratios = "", []
+    for job in (infer, train):
+        slow, fast = race(job, [(baseline, rows_of(batch, ROWS)), (nullcontext, batch)])
+        cells += f"{1000 * slow:10,.0f}{1000 * fast:7,.0f}{slow / fast:7.1f}"
+        ratios.append(slow / fast)
+    print(f"{label:22}{cells}", flush=True)
+    return ratios
+
+
+def main(dataset: str, *names: str) -> None:
+    batch, names = typical_sample(Path(dataset)), names or registry.PAPERS
+    print(f"Milliseconds on {torch.get_num_threads()} threads: inference, then a training step.")
+    print(" " * 22 + "  Textbook   Ours  Ratio" * 2)
+    ratios = [compare(name, batch, textbook, name) for name in names]
+    print(f"{'Geometric mean':22}" + "".join(f"{geometric_mean(own):24.1f}" for own in zip(*ratios, strict=True)))
+    if "pointnet2" in names:
+        compare("pointnet2", batch, partial(textbook, by_sorting=True), "pointnet2, by sorting")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
