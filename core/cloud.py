@@ -34,7 +34,7 @@ class Cloud:
         return Cloud(self.points.take(index, axis=0), colors, None if self.labels is None else self.labels[index])
 
     def without_holes(self) -> "Cloud":
-        if self.points.all() and np.isfinite(self.points).all():  # As most views are, and this is the quicker test.
+        if np.isfinite(self.points).all() and self.points.all():  # As most views are, and this is the quicker test.
             return self
         measured = self.measured()
         return self if measured.all() else self.select(measured)

@@ -127,7 +127,10 @@ class Item:
             raise MinimarketError(
                 f"{path}: is listed in {RECORD} but is missing. Restore it, or capture the item again."
             )
-        cloud = read_view(path) if view.checksum is None else read_cloud(path).without_holes()
+        # Our own views need no look at their units, unless another program has since saved one in millimetres.
+        cloud = read_cloud(path).without_holes() if view.checksum else None
+        if cloud is None or np.abs(cloud.points[:1]).max(initial=0) > 10:
+            cloud = read_view(path)
         return Cloud(cloud.points.astype(np.float32, copy=False), cloud.colors)
 
     def fingerprint(self) -> str:

@@ -48,7 +48,12 @@ def read_json(path: Path, kind: type[T]) -> T:
     except UnicodeDecodeError:
         raise MinimarketError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
     except (msgspec.DecodeError, RecursionError) as error:
-        raise MinimarketError(f"{path}: cannot be read: {error}. Correct it, or restore it from a copy.") from None
+        cause = re.sub(r"\(byte ([0-9]+)\)", lambda at: f"on line {_line(text, int(at[1]))}", str(error))
+        raise MinimarketError(f"{path}: cannot be read: {cause}. Correct it, or restore it from a copy.") from None
+
+
+def _line(text: str, byte: int) -> int:
+    return text.encode().count(b"\n", 0, byte) + 1
 
 
 def check_format(path: PathLike, version: Any) -> None:

@@ -70,7 +70,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
         raise MinimarketError(f"{path}: is larger than the limit of {MAX_BYTES:,} bytes. Give a YAML settings file.")
     try:
-        data = path.read_bytes().replace(":\xa0".encode(), b": ")  # As pasted from a web page.
+        data = path.read_bytes().replace("\xa0".encode(), b" ")  # As pasted from a web page.
         _check_size(path, data)
         content = yaml.load(data, _TextLoader)
     except yaml.MarkedYAMLError as error:
@@ -95,6 +95,7 @@ def validate(kind: type[S], given: dict[str, Any], source: object) -> S:
         for fault in error.errors()[:_MOST_FAULTS]:
             place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
             cause = fault["msg"].removeprefix("Value error, ")
+            cause = "has no value" if fault["input"] is None else "is missing" if fault["type"] == "missing" else cause
             value = f" (it is {fault['input']!r:.80})" if isinstance(fault["input"], str | int | float) else ""
             faults.append(f"{place}: {cause}{value}" if place else cause)
         raise MinimarketError(f"{source}: " + "\n  and ".join(faults) + ". Correct it and run again.") from None

@@ -27,7 +27,7 @@ def explained(error: BaseException) -> str | None:
     if isinstance(error, MinimarketError):
         return str(error)
     if isinstance(error, OSError) and error.errno is not None:
-        place = f"{error.filename}: " if error.filename else ""
+        place = f"{name}: " if (name := error.filename2 or error.filename) else ""  # A copy's second is its target.
         return f"{place}{error.strerror}. {_REMEDIES.get(error.errno, 'Check the path and the disk.')}"
     if isinstance(error, UnicodeEncodeError) and error.encoding == "utf-8":
         name = composed(error.object[max(error.start - 100, 0) : error.end + 100])

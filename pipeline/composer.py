@@ -11,9 +11,9 @@ from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import checksum
 from minimarket.pipeline.groups import BY_GEOMETRY, held_out
+from minimarket.pipeline.hdf5 import MAX_SAMPLE_POINTS
 from minimarket.pipeline.sources import EMPTY, Source
 
-MAX_SAMPLE_POINTS = 10_000_000
 GAP = 0.005
 """The least distance between two objects' bounding boxes."""
 

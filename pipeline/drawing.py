@@ -35,6 +35,8 @@ def _nearest_points(points: np.ndarray, width: int, height: int) -> np.ndarray:
     """H×W: the point that each pixel shows, or -1."""
     step = len(points) // 4096 + 1
     x, y, z = points.T
+    if (z[::step] < -0.15).mean() > 0.98:  # The RealSense Viewer has y up and z backward.
+        y, z = -y, -z
     if (z[::step] > np.maximum(0.15, np.hypot(x[::step], y[::step]) / 2)).mean() > 0.98:  # In a camera's frame.
         flat = np.array([x, y]) / np.maximum(z, 0.01)
     else:

@@ -15,7 +15,7 @@ from minimarket.core.files import PathLike, check_format, refuse_overwrite
 
 CHUNK_KEYS = {"point_clouds": 3, "color_clouds": 3}
 SAMPLE_KEYS = {"seg_points": 3, "seg_colors": 3, "seg_labels": 2}
-MAX_ROW_POINTS = 10_000_000
+MAX_SAMPLE_POINTS = 10_000_000
 MAX_RATIO = 1000
 """Of an array's size to its file's. It is about the most that gzip achieves."""
 
@@ -45,7 +45,7 @@ def open_hdf5(path: Path) -> h5py.File:
         check_format(path, notes.get("format", 1))
         if not all(isinstance(notes.get(name, ""), str) for name in _TEXTS) or np.ndim(notes.get("simulated")):
             raise TypeError
-        if links := [key for key in file if file.id.links.get_info(key.encode()).type != h5py.h5l.TYPE_HARD]:
+        if links := [key for key in file if file.id.links.get_info(os.fsencode(key)).type != h5py.h5l.TYPE_HARD]:
             raise MinimarketError(f"{path}: its {links[0]} is a link. Save the array itself in the file.")
     return file
 
@@ -88,8 +88,8 @@ def _fault(found: dict[str, h5py.Dataset], widths: dict[str, int], file_bytes: i
     ):
         listed = ", ".join(f"{key} is {'×'.join(map(str, shape))}" for key, shape in shapes.items())
         return f"its arrays are empty or do not fit together: {listed}"
-    if len(rows) < 2 or rows[1] > MAX_ROW_POINTS:
-        return f"its rows are not of 1 to {MAX_ROW_POINTS:,} points, which is the limit"
+    if len(rows) < 2 or rows[1] > MAX_SAMPLE_POINTS:
+        return f"its rows are not of 1 to {MAX_SAMPLE_POINTS:,} points, which is the limit"
     for key, array in found.items():
         if array.dtype.kind not in _ONE_A_ROW.get(key, "fiub"):
             return f"its {key} holds {array.dtype}"

@@ -155,5 +155,6 @@ def _changes(before: RunRecord, now: RunRecord, extend: bool) -> list[str]:
     if not extend:
         changes += ["its items"] * (before.items.keys() != now.items.keys())
         changes += ["its training data"] * (before.data != now.data)
-    keys = sorted(before.settings.keys() | now.settings.keys())
-    return changes + [f"the setting {key}" for key in keys if before.settings.get(key) != now.settings.get(key)]
+    # A setting that only one of them has is of another release.
+    keys = sorted(before.settings.keys() & now.settings.keys())
+    return changes + [f"the setting {key}" for key in keys if before.settings[key] != now.settings[key]]

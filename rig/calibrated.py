@@ -108,8 +108,9 @@ def write_calibration(path: Path, calibration: Calibration) -> None:
 def read_calibration(path: Path) -> Calibration:
     if not path.is_file():
         raise MinimarketError(f"{path}: is missing, so the rig is not calibrated. Run `minimarket calibrate`.")
+    data = path.read_bytes()
     try:
-        with path.open("rb") as file, np.load(file) as arrays:
+        with np.load(io.BytesIO(data)) as arrays:
             summary = msgspec.json.decode(arrays["summary"].tobytes())
             check_format(path, summary["format"])
             cameras = {
@@ -122,5 +123,5 @@ def read_calibration(path: Path) -> Calibration:
                 for name, camera in summary["cameras"].items()
             }
             return Calibration(cameras, Volume(**summary["volume"]), summary["made"])
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError):
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError, TypeError, ValueError):
         raise MinimarketError(f"{path}: is damaged, or is not a calibration. Run `minimarket calibrate`.") from None

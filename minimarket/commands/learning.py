@@ -201,4 +201,6 @@ def _print_evaluation(evaluation: "Evaluation") -> None:
         cells = "".join(f"{'–':>11}" if score is None else f"{score:11.3f}" for score in scores)
         alarms = f"{sum(len(scene.false_alarms) for scene in row.scenes)} of {row.absent}"
         print(f"{name:{width}}  {row.present:7}{cells}  {alarms:>12}")
+    if unknown := sorted({key for scene in evaluation.scenes for key in scene.unknown}):
+        print(f"Labelled, but no code of the run's, and so counted as background: {', '.join(unknown)}")
     print("Over pixels with depth. Found and Copies are the shares of items and of their copies at IoU 0.5 or more.")

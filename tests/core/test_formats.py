@@ -99,7 +99,8 @@ _TEXTURE = ["comment TextureFile shelf.png"]
     ],
 )
 def test_a_cloud_that_would_mislead_is_described_as_stored_but_not_used(tmp_path, name, data, cause):
-    assert len(read_cloud(path := saved(tmp_path, name, data()))) == 4800
+    path = saved(tmp_path, name, data())
+    assert len(read_cloud(path)) == 4800
     with pytest.raises(MinimarketError, match=f"{name}: .*{cause}"):
         read_scene_cloud(path)
 

@@ -17,7 +17,7 @@ def read(tmp_path, text):
 
 
 def test_values_mean_what_was_typed(tmp_path):
-    found = read(tmp_path, "\ufeffcode: 0036000271452\r\nsteps: 050\r\non: yes\r\nnote:\r\n")
+    found = read(tmp_path, "\ufeffcode: 0036000271452\r\nsteps:\xa0050\r\non: yes\r\nnote:\r\n")
     assert found == Example(code="0036000271452", steps=50, on=True, note=None)
 
 
@@ -34,8 +34,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("- 1", "key: value"),
         ("a: " + "[" * 5000, "limit"),
         (BOMB, "limit"),
+        ("steps:", "steps: has no value"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_fault_is_named_with_its_file(tmp_path, text, cause):
     with pytest.raises(MinimarketError, match=rf"s\.yaml.*{cause}"):

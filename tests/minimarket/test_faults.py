@@ -217,7 +217,8 @@ def test_a_full_disk_or_a_kill_leaves_each_result_as_it_was_or_as_it_will_be(com
 
 def test_training_goes_on_after_a_full_disk_or_a_kill_and_its_run_is_of_use_meanwhile(command, format_1, tmp_path):
     words = "train", format_1 / "samples.h5", "--recipe", format_1 / "recipe.yaml", "--epochs"
-    assert command(*words, 1, "--out", run := tmp_path / "run", warm=True)[0] == 0
+    run = tmp_path / "run"
+    assert command(*words, 1, "--out", run, warm=True)[0] == 0
     scene, half = scenes(tmp_path, RED), (run / "checkpoint.safetensors").stat().st_size // 2
     faults = [{"file_bytes": 1500}, {"file_bytes": half}, {"file_bytes": half, "killed_there": True}]
     for fault in [*faults, {"killed_at_rename": 2}, {"killed_at_rename": 4}]:

@@ -90,6 +90,8 @@ def test_another_programs_cloud_gives_what_a_clean_one_does(tmp_path, name, expe
 def test_the_viewers_flipped_cloud_gives_what_a_clean_one_in_that_frame_does(tmp_path):
     flipped = Cloud(side().points * np.float32((1, -1, -1)), side().colors)
     assert outcomes(tmp_path / "a", "a.ply", viewer(side())) == outcomes(tmp_path / "b", "a.pcd", clean(flipped))
+    minimarket.segment(Reds(), saved(tmp_path, "a.pcd", clean(side())), tmp_path / "results")
+    assert (tmp_path / "results/a.png").read_bytes() == (tmp_path / "a/results/a.png").read_bytes()
 
 
 def test_a_network_learns_the_same_from_a_mixture_of_them_all(tmp_path):
@@ -147,6 +149,13 @@ def test_names_from_an_old_disk_that_are_not_utf_8_are_used_or_named(tmp_path):
     with pytest.raises(UnicodeError) as raised:
         minimarket.export_archive(dataset, tmp_path / "out.zip")
     assert "%E9.pcd: this name is not UTF-8" in explained(raised.value)
+
+
+def test_a_recorded_view_that_was_saved_again_in_millimetres_is_read_right_and_check_names_it(tmp_path, expected):
+    minimarket.import_data(item(tmp_path / "bare" / NAME, {"a.pcd": clean(side())}), tmp_path / "lab")
+    saved(tmp_path / "lab" / NAME, "a.pcd", clean(side(), millimetres=True))
+    assert chunks(tmp_path / "lab", tmp_path / "chunks") == expected["bare"][2]
+    assert [(each.kind, each.files) for each in minimarket.check(tmp_path / "lab").findings] == [("damaged", ["a.pcd"])]
 
 
 def test_a_linked_item_goes_by_the_links_name(tmp_path):
