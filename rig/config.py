@@ -159,7 +159,8 @@ class RigConfig(Settings):
                 raise ValueError(f'two cameras have the {kind} "{twice[0]}"')
         if self.light.driver == "fixed" and len(self.plan.levels) > 1:
             raise ValueError("a fixed light has one level, so the plan needs `levels: [1.0]`")
-        for device in (*self.cameras, self.table, self.light):
+        devices: list[CameraConfig | TableConfig | LightConfig] = [*self.cameras, self.table, self.light]
+        for device in devices:
             if device.options and device.driver in _WITHOUT_OPTIONS:
                 raise ValueError(f'the driver "{device.driver}" takes no `options`')
         if SIM in self._drivers and not self.simulated:

@@ -94,7 +94,7 @@ def _fused(item: Item, most: int) -> Cloud | None:
         return None
     points = np.concatenate([moved(cloud.points, pose) for cloud, pose in clouds])
     sample = points[:: len(points) // 10_000 + 1, :2]
-    angles = np.radians(np.arange(0, 360, 15, np.float32))
+    angles = np.radians(np.arange(0, 360, 15, dtype=np.float32))
     directions = np.array([np.cos(angles), np.sin(angles)])
     reaches = _far_end(directions.T @ sample.T)
     points[:, :2] -= 2 * (directions * reaches).mean(axis=1)  # The Steiner point, which moves and turns with the item.
