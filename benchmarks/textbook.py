@@ -35,7 +35,7 @@ from minimarket.pipeline.sources import open_sources
 CHUNK, ALIENS = 2048, 9
 ROWS = CHUNK * (ALIENS + 1)
 ROUNDS, ENOUGH_SECONDS = 5, 2.5
-"""The sides take turns, and each time is the best of the rounds that begin within this many seconds."""
+"""The sides take turns, and each time is the best of two rounds, or of more while this many seconds last."""
 
 Side = tuple[Callable[[], AbstractContextManager[None]], Batch]
 
@@ -65,13 +65,13 @@ def exact_distances(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
 
 def race(job: Callable[[Batch], object], sides: list[Side]) -> list[float]:
     best, began = [np.inf] * len(sides), time.perf_counter()
-    for _ in range(ROUNDS):
+    for done in range(1, ROUNDS + 1):
         for at, (operators, batch) in enumerate(sides):
             with operators():
                 fresh, start = rows_of(batch, len(batch)), time.perf_counter()
                 job(fresh)
                 best[at] = min(best[at], time.perf_counter() - start)
-        if time.perf_counter() - began > ENOUGH_SECONDS:
+        if done > 1 and time.perf_counter() - began > ENOUGH_SECONDS:
             break
     return best
 

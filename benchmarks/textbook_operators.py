@@ -12,7 +12,7 @@ from unittest.mock import patch
 import torch
 from torch import Tensor, nn
 
-from minimarket.models import dgcnn, layers, ops
+from minimarket.models import layers, ops
 from minimarket.models.ops import Groups, Points, device, grouping, voxels
 
 
@@ -70,10 +70,8 @@ def dense(self: layers.Dense, features: Tensor, pool: Groups | None = None) -> T
     return self.norm(self.linear(features), None, pool)
 
 
-def edge_convolution(self: dgcnn.EdgeConv, features: Tensor, neighbours: Tensor) -> Tensor:
-    as_neighbour = self.layer.map(features)
-    as_point = self.layer.map(features, first=features.shape[1]) - as_neighbour
-    return self.layer.finish(ops.gather(as_neighbour, neighbours) + as_point[:, None], Groups.of_table(neighbours))
+def edges(self: layers.Dense, as_member: Tensor, as_centre: Tensor, groups: Groups) -> Tensor:
+    return self.finish(ops.gather(as_member, groups.members.view(len(groups), -1)) + as_centre[:, None], groups)
 
 
 @contextmanager
@@ -90,7 +88,7 @@ def textbook(by_sorting: bool = False) -> Iterator[None]:
         (voxels, "member_max", voxel_max),
         (layers.Norm, "forward", norm),
         (layers.Dense, "forward", dense),
-        (dgcnn.EdgeConv, "forward", edge_convolution),
+        (layers.Dense, "finish_edges", edges),
     ]
     with ExitStack() as stack:
         for swap in swaps:

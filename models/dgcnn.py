@@ -6,7 +6,6 @@ from torch import Tensor, nn
 from minimarket.models import ops
 from minimarket.models.batch import Batch, Prediction
 from minimarket.models.layers import MLP, Dense, Members
-from minimarket.models.ops.peaks import edge_moments
 
 
 class EdgeConv(nn.Module):
@@ -19,11 +18,7 @@ class EdgeConv(nn.Module):
     def forward(self, features: Tensor, neighbours: Tensor) -> Tensor:
         as_neighbour = self.layer.map(features)
         as_point = self.layer.map(features, first=features.shape[1]) - as_neighbour
-        # An edge is the sum of those two, so its maximum and moments need no tensor of all the edges.
-        norm = self.layer.norm
-        peaks = ops.member_max(as_neighbour, ops.Groups.of_table(neighbours), norm.weight.sign()) + as_point
-        learning = norm.learns_from(neighbours.numel())
-        return norm.given(peaks, None, edge_moments(as_neighbour, as_point, neighbours) if learning else None)
+        return self.layer.finish_edges(as_neighbour, as_point, ops.Groups.of_table(neighbours))
 
 
 class DGCNN(nn.Module):

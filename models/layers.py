@@ -11,7 +11,7 @@ from torch.nn import functional
 from minimarket.models import ops
 from minimarket.models.ops import Groups, Points, device, precision
 from minimarket.models.ops.norm import STILL, TorchNormalise, activated, normalise
-from minimarket.models.ops.peaks import Moments, linear_peaks
+from minimarket.models.ops.peaks import Moments, edge_moments, linear_peaks
 from minimarket.models.ops.pooling import group_argmax
 
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
@@ -135,6 +135,14 @@ class Dense(nn.Module):
 
     def finish(self, mapped: Tensor, pool: Groups | None = None) -> Tensor:
         return self.norm(mapped, self.linear.bias, pool)
+
+    def finish_edges(self, as_member: Tensor, as_centre: Tensor, groups: Groups) -> Tensor:
+        """`finish` and pool, where each edge is its member's row plus its centre's. No tensor of the edges is made."""
+        peaks = ops.member_max(as_member, groups, self.norm.weight.sign()) + as_centre
+        learning = self.norm.learns_from(len(groups.members))
+        return self.norm.given(
+            peaks, self.linear.bias, edge_moments(as_member, as_centre, groups) if learning else None
+        )
 
 
 class MLP(nn.Module):

@@ -25,8 +25,13 @@ class InvertedResidual(nn.Module):
         super().__init__()
         self.pool, self.expand = Abstraction(width, width), Residual(width, 4 * width)
 
-    def forward(self, features: Tensor, offsets: Tensor, groups: ops.Groups) -> Tensor:
-        return self.expand(self.pool(features, offsets, groups), shortcut=features)
+    def forward(self, features: Tensor, places: Tensor, groups: ops.Groups) -> Tensor:
+        """`places` are positions in radii. An offset's map is the member's place's less the centre's."""
+        layer = self.pool.first
+        placed = layer.map(places)
+        return self.expand(
+            layer.finish_edges(layer.map(features, first=3) + placed, -placed, groups), shortcut=features
+        )
 
 
 class Stage(nn.Module):
@@ -36,15 +41,14 @@ class Stage(nn.Module):
         self.blocks = nn.ModuleList(InvertedResidual(widths[-1]) for _ in range(blocks))
 
     def forward(self, features: Tensor, points: ops.Points, centres: ops.Points) -> Tensor:
-        features = self.abstract(features, *self._balls(points, centres, self.radius))
-        balls = self._balls(centres, centres, 2 * self.radius)
+        groups = ops.ball(points, centres, self.radius, self.members, draw_seed(self))
+        features = self.abstract(features, ops.offsets(points, centres, groups) / self.radius, groups)
+        groups = ops.ball(centres, centres, 2 * self.radius, self.members, draw_seed(self))
+        middles = ops.group_mean(centres.xyz, centres.samples)  # Small numbers lose less in that difference.
+        places = (centres.xyz - ops.gather(middles, centres.sample)) / (2 * self.radius)
         for block in self.blocks:
-            features = block(features, *balls)
+            features = block(features, places, groups)
         return features
-
-    def _balls(self, points: ops.Points, centres: ops.Points, radius: float) -> tuple[Tensor, ops.Groups]:
-        groups = ops.ball(points, centres, radius, self.members, draw_seed(self))
-        return ops.offsets(points, centres, groups) / radius, groups
 
 
 class PointNeXt(nn.Module):

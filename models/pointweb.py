@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from minimarket.models import ops
 from minimarket.models.batch import Batch, Prediction
@@ -12,7 +11,7 @@ from minimarket.models.layers import MLP, Count, Decoder, FourCounts, Level, Mem
 class Adjustment(nn.Module):
     """Fᵢ gains Σⱼ w(Dᵢⱼ) ⊙ Dᵢⱼ, where Dᵢⱼ = Fᵢ − Fⱼ and Dᵢᵢ = Fᵢ.
 
-    w's first map comes before the subtraction and its last after the sum, so pairs are only ever 16 wide.
+    w's first map comes before the subtraction and its last within the sum, so pairs are only ever 16 wide.
     """
 
     def __init__(self, width: int) -> None:
@@ -25,10 +24,7 @@ class Adjustment(nn.Module):
         identity = torch.eye(k, device=members.device)
         differences = (identity[:, None] - identity + torch.diag_embed(identity)).flatten(0, 1)
         pairs = self.hidden.finish(differences @ mapped).unflatten(1, (k, k))
-        weight, bias = self.impact.weight, self.impact.bias
-        on_itself = functional.linear(pairs.sum(dim=2) + pairs.diagonal(dim1=1, dim2=2).mT, weight, (k + 1) * bias)
-        from_all = pairs.flatten(2) @ (members[:, :, None] * weight.T.contiguous()).flatten(1, 2)
-        return members + on_itself * members - from_all - bias * members.sum(dim=1, keepdim=True)
+        return members + ops.weighted_differences(members, pairs, self.impact.weight, self.impact.bias)
 
 
 class PointWeb(nn.Module):

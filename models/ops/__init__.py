@@ -2,6 +2,7 @@
 
 from minimarket.models.ops.features import nearest_features
 from minimarket.models.ops.grouping import gather, interpolate, mix, offsets
+from minimarket.models.ops.pairs import weighted_differences
 from minimarket.models.ops.points import Groups, Points
 from minimarket.models.ops.pooling import attend, group_max, group_mean, member_max
 from minimarket.models.ops.search import ball, farthest, nearest, shuffled
@@ -25,4 +26,5 @@ __all__ = [
     "offsets",
     "shuffled",
     "voxelise",
+    "weighted_differences",
 ]

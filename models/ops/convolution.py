@@ -4,16 +4,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
-from minimarket.models.ops.device import array
+from minimarket.models.ops.device import array, summing_kernel
 from minimarket.models.ops.grouping import spread
 
 Links = list[tuple[Tensor, Tensor]]
 """For each direction, the voxels that have a neighbour there, and those neighbours."""
-
-_reordering = njit(cache=True, nogil=True, fastmath={"contract", "nsz", "reassoc"})
 
 
 class SparseConvolution(torch.autograd.Function):
@@ -57,7 +54,7 @@ class DirectionalAttention(torch.autograd.Function):
         return *results, None
 
 
-@_reordering
+@summing_kernel
 def _attend(
     queries: np.ndarray, directions: np.ndarray, values: np.ndarray, table: np.ndarray, out: np.ndarray
 ) -> None:
@@ -74,7 +71,7 @@ def _attend(
                         out[voxel, h, c] += weight * values[other, h, c]
 
 
-@_reordering
+@summing_kernel
 def _attend_back(
     queries: np.ndarray,
     directions: np.ndarray,

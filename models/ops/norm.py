@@ -1,7 +1,6 @@
 """Batch normalisation, on the CPU fused with what follows it, so that a large tensor is seldom re-read."""
 
-from functools import reduce
-from operator import add
+from math import gcd
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ STILL = 1e-6
 
 Any spread gives it the same output, but √ε at every layer would overflow its gradient, so it gets a spread of 1.
 """
+_LONG = 8192
 _BLOCK = 64
 """Rows summed in single precision before the sum moves to double."""
 
@@ -27,10 +27,25 @@ def normalise(values: Tensor, bias: Tensor | None, norm: nn.BatchNorm1d, slope: 
 
 def activated(values: Tensor, mean: np.ndarray, scale: np.ndarray, shift: np.ndarray, slope: float) -> Tensor:
     """Leaky ReLU of `(values - mean) * scale + shift`, with no gradient."""
-    given, out = array(values), values.new_empty(values.shape, dtype=torch.float32)
-    result = out.numpy()
-    shared(lambda own: _activate(given[own], mean, scale, shift, np.float32(slope), result[own]), *given.shape)
+    out = values.new_empty(values.shape, dtype=torch.float32)
+    _sweep(_activate, [array(values), out.numpy()], [mean, scale, shift], np.float32(slope))
     return out
+
+
+def _sweep(work: Any, tables: list[np.ndarray], of_channels: list[np.ndarray], *more: Any) -> Any:
+    """Run a kernel over the rows of some N×C tables, and add up the 2×C sums that it gives, if any.
+
+    Long tables of narrow rows are read several rows at a time, which fills the vector lanes.
+    """
+    count, width = tables[0].shape
+    fold = gcd(count, 64 // width) if width < 32 and count >= _LONG else 1
+    if fold > 1:
+        tables = [table.reshape(-1, fold * width) for table in tables]
+        of_channels = [np.tile(values, fold) for values in of_channels]
+    parts = shared(lambda own: work(*(table[own] for table in tables), *of_channels, *more), *tables[0].shape)
+    if parts[0] is None or len(parts) == fold == 1:
+        return parts[0]
+    return np.reshape(parts, (-1, 2, fold, width)).sum(axis=(0, 2))
 
 
 class TorchNormalise(torch.autograd.Function):
@@ -69,7 +84,7 @@ class _Normalise(torch.autograd.Function):
     ) -> Tensor:
         given = array(values)
         # Measured from the first row, so that a large mean costs no accuracy.
-        sums = reduce(add, shared(lambda own: _sums(given[own], given[0]), *given.shape))
+        sums = _sweep(_sums, [given], [given[0]])
         # The mean cancels a bias, so it is never added: it only moves the running mean, and its gradient is zero.
         origin = given[0] if bias is None else given[0] + array(bias)
         running = norm.running_mean.numpy(), norm.running_var.numpy(), norm.momentum
@@ -82,13 +97,13 @@ class _Normalise(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         values, kept, rows = ctx.saved_tensors
-        direct, form = kept.new_empty(kept.shape), (ctx.mean, ctx.scale, ctx.shift, ctx.slope)
-        passed, given, result = array(gradient), array(kept), direct.numpy()
-        sums = reduce(add, shared(lambda own: _direct(passed[own], given[own], *form, result[own]), *given.shape))
+        direct = kept.new_empty(kept.shape)
+        given, result = array(kept), direct.numpy()
+        sums = _sweep(_direct, [array(gradient), given, result], [ctx.mean, ctx.scale, ctx.shift], ctx.slope)
         level, tilt, *for_weights = _unfit(sums, len(values), ctx.scale, ctx.spread)
         if rows is None:
             out = direct
-            shared(lambda own: _add_through_moments(given[own], ctx.mean, level, tilt, result[own]), *given.shape)
+            _sweep(_add_through_moments, [given, result], [ctx.mean, level, tilt])
         else:
             out = torch.addcmul(torch.from_numpy(level - tilt * ctx.mean), values, torch.from_numpy(tilt))
             out.scatter_add_(0, rows, direct)
@@ -155,7 +170,7 @@ def _carry(part: np.ndarray, sums: np.ndarray, row: int, count: int) -> None:
 
 @kernel
 def _activate(
-    values: np.ndarray, mean: np.ndarray, scale: np.ndarray, shift: np.ndarray, slope: float, out: np.ndarray
+    values: np.ndarray, out: np.ndarray, mean: np.ndarray, scale: np.ndarray, shift: np.ndarray, slope: float
 ) -> None:
     for row in range(len(values)):
         for c in range(len(mean)):
@@ -167,11 +182,11 @@ def _activate(
 def _direct(
     gradient: np.ndarray,
     values: np.ndarray,
+    out: np.ndarray,
     mean: np.ndarray,
     scale: np.ndarray,
     shift: np.ndarray,
     slope: float,
-    out: np.ndarray,
 ) -> np.ndarray:
     """The gradient as it would be with fixed moments, and the two sums that give the rest."""
     count, width = values.shape
@@ -191,7 +206,7 @@ def _direct(
 
 @kernel
 def _add_through_moments(
-    values: np.ndarray, mean: np.ndarray, level: np.ndarray, tilt: np.ndarray, out: np.ndarray
+    values: np.ndarray, out: np.ndarray, mean: np.ndarray, level: np.ndarray, tilt: np.ndarray
 ) -> None:
     for row in range(len(values)):
         for c in range(len(mean)):

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from minimarket.models.ops import device, precision
 from minimarket.models.ops.device import array
-from minimarket.models.ops.grouping import mix
 from minimarket.models.ops.points import Groups
 
 _TILE = 1 << 18
@@ -25,17 +25,31 @@ class Moments(NamedTuple):
     rows: int
 
 
-def edge_moments(as_neighbour: Tensor, as_point: Tensor, table: Tensor) -> Moments:
-    """Of `as_neighbour[table] + as_point[:, None]`: the spread between the points plus the spread around each."""
-    level = as_neighbour.detach().mean(dim=0, dtype=torch.float32)
-    centred = as_neighbour - level
-    around = mix(centred, table, level.new_full(table.shape, 1 / table.shape[1]))
-    uses = level.new_zeros(len(centred)).index_add_(0, table.flatten(), level.new_ones(table.numel()))
-    own = around + as_point
-    own = own - (mean := own.mean(dim=0))
-    with precision.full(table.device):
-        within = uses @ (centred * centred) / table.numel() - (around * around).mean(dim=0)
-    return Moments(mean + level, (own * own).mean(dim=0) + within.clamp(min=0), table.numel())
+def edge_moments(as_member: Tensor, as_centre: Tensor, groups: Groups) -> Moments:
+    """Of each member's row plus its centre's: the spread between the groups plus the spread within them."""
+    count, level = len(groups.members), as_member.detach().mean(dim=0, dtype=torch.float32)
+    uses = groups.members.new_zeros(len(as_member)).index_add_(0, groups.members, torch.ones_like(groups.members))
+    with precision.full(level.device):
+        centred, shares = as_member - level, groups.counts / count
+        around = _MemberSum.apply(centred, groups, uses) / groups.counts[:, None]
+        own = around + as_centre
+        own = own - (mean := shares @ own)
+        within = (uses / count) @ (centred * centred) - shares @ (around * around)
+        return Moments(mean + level, shares @ (own * own) + within.clamp(min=0), count)
+
+
+class _MemberSum(torch.autograd.Function):
+    """Its gradient is the same sum with the edges reversed, which needs no atomic additions on a GPU."""
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, groups: Groups, uses: Tensor) -> Tensor:
+        ctx.groups, ctx.uses = groups, uses
+        return functional.embedding_bag(groups.members, features.detach(), groups.ends[:-1], mode="sum")
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        owners, starts = ctx.groups.owner[ctx.groups.members.argsort(stable=True)], ctx.uses.cumsum(dim=0) - ctx.uses
+        return functional.embedding_bag(owners, gradient.contiguous(), starts, mode="sum"), None, None
 
 
 def linear_peaks(

@@ -79,6 +79,23 @@ def test_an_edge_convolution_equals_torchs_layers_on_every_edge(training):
     torch.testing.assert_close(ours.layer.norm.running_var, plain.norm.running_var)
 
 
+def test_edges_of_groups_of_any_size_are_normalised_as_if_they_were_all_made():
+    ours, groups = Dense(1, 9), ops.Groups(torch.randint(30, (100,)), torch.tensor(COUNTS))
+    plain, given = copy.deepcopy(ours), [torch.randn(rows, 9, requires_grad=True) for rows in (40, 4)]
+    expected = plain.finish(given[0][groups.members] + given[1][groups.owner], groups)
+    assert_same_values_and_gradients(ours.finish_edges(*given, groups), expected, given)
+    torch.testing.assert_close(ours.norm.state_dict(), plain.norm.state_dict())
+
+
+@pytest.mark.parametrize("k", [1, 9])
+def test_weighted_differences_match_the_tensor_of_all_differences(k, monkeypatch):
+    monkeypatch.setattr("minimarket.models.ops.pairs._TILE", 1200)
+    given = [torch.randn(shape, requires_grad=True) for shape in ((5, k, 7), (5, k, k, 3), (7, 3), (7,))]
+    differences = given[0][:, :, None] - given[0][:, None] * (1 - torch.eye(k))[:, :, None]
+    expected = (functional.linear(*given[1:]) * differences).sum(dim=2)
+    assert_same_values_and_gradients(ops.weighted_differences(*given), expected, given)
+
+
 @pytest.mark.parametrize("pooled", [True, False])
 def test_identical_points_give_small_gradients_through_many_norms(pooled):
     layers, features = MLP(*[8] * 30, 16, slope=0.2), torch.full((100, 8), 0.3, requires_grad=True)
@@ -103,6 +120,7 @@ def test_interpolation_weighs_the_three_nearest_by_inverse_squared_distance():
 def test_a_dense_layer_equals_torchs_linear_batch_norm_and_relu(training, pooled, slope, outputs, threads, monkeypatch):
     monkeypatch.setattr(device, "WORTH_A_THREAD", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    monkeypatch.setattr("minimarket.models.ops.norm._LONG", 200 // threads)
     ours = Dense(6, outputs, slope=slope).train(training)
     for tensor in (ours.norm.weight, ours.norm.bias, ours.norm.running_mean):
         tensor.data.normal_()

@@ -149,12 +149,14 @@ def test_ptv3s_attention_fills_a_patch_and_never_crosses_one(patch):
     assert reached[order].nonzero().flatten().tolist() == patch
 
 
-def test_a_pointnext_block_with_its_last_norm_zeroed_is_the_identity():
+def test_a_pointnext_block_pools_its_ball_and_with_its_last_norm_zeroed_is_the_identity():
     block, points, features = pointnext.InvertedResidual(16), cloud(torch.rand(30, 3)), torch.rand(30, 16)
     groups = ops.ball(points, points, 0.4, 8)
-    assert changed(block(features, ops.offsets(points, points, groups), groups), features).all()
+    pooled = block.pool(features, ops.offsets(points, points, groups), groups)
+    assert_close(block(features, points.xyz, groups), block.expand(pooled, features), atol=1e-4, rtol=1e-4)
+    assert changed(block(features, points.xyz, groups), features).all()
     block.expand.back.norm.weight.zero_()
-    assert_close(block(features, ops.offsets(points, points, groups), groups), features)
+    assert_close(block(features, points.xyz, groups), features)
 
 
 def test_scaling_cloud_and_radius_together_changes_nothing_in_a_pointnext_stage():
