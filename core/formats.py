@@ -67,9 +67,9 @@ def _in_metres(path: Path, widest: float, read_table: ReadTable | None = None) -
             # Holes that were moved with their cloud are all at one spot, which may well be the middle.
             if len(apart := apart[apart > 0]) and apart[(len(apart) - 1) // 2] > widest:
                 points = points * (scale := 0.001)
-            if (away := scale * float(np.abs(middle).max())) > MAX_RANGE / 2:
+            if scale * (away := np.abs(middle).max()) > MAX_RANGE / 2:
                 raise MinimarketError(
-                    f"{path}: lies {away:,.0f} m from its origin, too far to keep its detail. Move it to the origin: "
+                    f"{path}: lies {away:,.0f} units from its origin, too far to keep its detail. Move it there: "
                     "in CloudCompare, set its global shift to zero before saving."
                 )
         points = points.astype(np.float32, copy=False)

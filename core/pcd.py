@@ -67,7 +67,7 @@ def decode_pcd(file: BinaryIO, read_table: ReadTable | None = None) -> Stored:
         table = [rows[name][:, 0] for name in record.names or ()]
     else:
         table = _ascii(file.read(), record, count, read_table) if encoding == "ascii" else _unpack(file, record, count)
-    fields = {name: table[names.index(name)] for name in ("x", "y", "z", "rgb", "rgba", "label") if name in names}
+    fields = dict(zip(reversed(names), reversed(table), strict=True))  # Of a field x and a later X, the first.
 
     precision = np.result_type(np.float32, *(record[names.index(axis)].base for axis in "xyz"))
     points = columns.side_by_side([fields[axis] for axis in "xyz"], precision)

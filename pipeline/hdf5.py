@@ -43,7 +43,7 @@ def open_hdf5(path: Path) -> h5py.File:
         file = h5py.File(path, "r", rdcc_nbytes=0)  # Rows are read at random, so a cache would only hold memory.
         notes = dict(file.attrs)
         check_format(path, notes.get("format", 1))
-        if not all(isinstance(notes.get(name, ""), str) for name in _TEXTS) or np.ndim(notes.get("simulated")):
+        if not all(isinstance(notes.get(name, ""), str) for name in _TEXTS) or np.ndim(notes.get("simulated", 0)):
             raise TypeError
         if links := [key for key in file if file.id.links.get_info(os.fsencode(key)).type != h5py.h5l.TYPE_HARD]:
             raise MinimarketError(f"{path}: its {links[0]} is a link. Save the array itself in the file.")
@@ -82,13 +82,13 @@ def _fault(found: dict[str, h5py.Dataset], widths: dict[str, int], file_bytes: i
     if missing := [key for key in widths | found if not isinstance(found.get(key), h5py.Dataset)]:
         return f"has no {' or '.join(missing)}"
     shapes = {key: array.shape or () for key, array in found.items()}
-    rows = shapes[next(iter(widths))][:2]
+    rows: tuple[int, ...] = shapes[next(iter(widths))][:2]
     if 0 in rows or any(
         shape != ((*rows, widths[key]) if key in widths else rows[:1]) for key, shape in shapes.items()
     ):
         listed = ", ".join(f"{key} is {'×'.join(map(str, shape))}" for key, shape in shapes.items())
         return f"its arrays are empty or do not fit together: {listed}"
-    if len(rows) < 2 or rows[1] > MAX_SAMPLE_POINTS:
+    if len(rows) < 2 or rows[-1] > MAX_SAMPLE_POINTS:
         return f"its rows are not of 1 to {MAX_SAMPLE_POINTS:,} points, which is the limit"
     for key, array in found.items():
         if array.dtype.kind not in _ONE_A_ROW.get(key, "fiub"):

@@ -24,6 +24,7 @@ MAX_RATIO = 100
 """Text clouds shrink to about a third in a zip, and a scene that is mostly holes to a twentieth."""
 MAX_NAME = 1024
 _ANY_RATIO_BELOW = 50_000_000
+_DAMAGE: tuple[type[Exception], ...]
 _DAMAGE = (zipfile.BadZipFile, zlib.error, isal_zlib.error, EOFError, NotImplementedError, OverflowError, ValueError)
 _NAMES_ARE_UTF8 = 0x800
 
