@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import Self
+from typing import Any, Self
 
 from isal import isal_zlib
 
@@ -24,7 +24,7 @@ MAX_RATIO = 100
 """Text clouds shrink to about a third in a zip, and a scene that is mostly holes to a twentieth."""
 MAX_NAME = 1024
 _ANY_RATIO_BELOW = 50_000_000
-_DAMAGE: tuple[type[Exception], ...]
+_DAMAGE: tuple[Any, ...]  # isal declares its error as an instance.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, isal_zlib.error, EOFError, NotImplementedError, OverflowError, ValueError)
 _NAMES_ARE_UTF8 = 0x800
 
