@@ -25,6 +25,13 @@ class Pinhole(msgspec.Struct, frozen=True):
         """H×W×3, read-only: the point that each pixel sees at a depth of one metre."""
         return _rays(self)
 
+    def slopes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rays' x and y. Without distortion they are one row and one column, which take no memory to speak of."""
+        if any(self.distortion):
+            return self.rays()[..., 0], self.rays()[..., 1]
+        columns, rows = np.arange(self.width, dtype=np.float32), np.arange(self.height, dtype=np.float32)
+        return (columns - self.cx) / self.fx, ((rows - self.cy) / self.fy)[:, None]
+
     def project(self, points: np.ndarray) -> np.ndarray:
         """The pixel (column, row) of each of …×3 points in the camera's frame."""
         x, y = points[..., 0] / points[..., 2], points[..., 1] / points[..., 2]
@@ -50,16 +57,15 @@ class Pinhole(msgspec.Struct, frozen=True):
 @lru_cache(maxsize=24)
 def _rays(camera: Pinhole) -> np.ndarray:
     rays = np.ones((camera.height, camera.width, 3), np.float32)
-    columns, rows = np.arange(camera.width, dtype=np.float32), np.arange(camera.height, dtype=np.float32)
     if any(camera.distortion):
         import cv2
 
+        columns, rows = np.arange(camera.width, dtype=np.float32), np.arange(camera.height, dtype=np.float32)
         pixels = np.stack(np.meshgrid(columns, rows), axis=-1).reshape(-1, 1, 2)
         straight = cv2.undistortPoints(pixels, camera.matrix, np.array(camera.distortion))
         rays[..., :2] = straight.reshape(camera.height, camera.width, 2)
     else:
-        rays[..., 0] = (columns - camera.cx) / camera.fx
-        rays[..., 1] = ((rows - camera.cy) / camera.fy)[:, None]
+        rays[..., 0], rays[..., 1] = camera.slopes()
     rays.flags.writeable = False
     return rays
 

@@ -86,9 +86,11 @@ def _folder(folder: Path) -> Facts:
             return {"kind": "chunk folder", "files": [{"file": file.name} | _hdf5(file) for file in files]}
     listing = list_folders(folder, remember=True)
     if folder in listing:
-        item = open_item(folder)
-        points = sum(len(item.read(view)) if view.points is None else view.points for view in item.views)
-        return {"kind": "item"} | _item(listing[folder]) | {"points": points}
+        facts = {"kind": "item"} | _item(listing[folder])
+        if facts["points"] is None:
+            item = open_item(folder)
+            facts["points"] = sum(len(item.read(view)) if view.points is None else view.points for view in item.views)
+        return facts
     views = sum(listed.views for listed in listing.values())
     return {"kind": "dataset", "views": views, "items": [_item(listed) for listed in listing.values()]}
 

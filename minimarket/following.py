@@ -1,7 +1,7 @@
 """Hand a camera's frames, live or recorded, to a run."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 
@@ -28,7 +28,7 @@ def follow(
     item: str | None = None,
     frames: int | None = None,
     overwrite: bool = False,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """The result for each frame of `camera`, `camera:SERIAL` or a RealSense recording, up to `frames` of them.
 
     With `out`, a recording's results are all written there. A camera's replace each other, so the disk cannot fill.

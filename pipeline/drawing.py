@@ -10,8 +10,9 @@ from minimarket.core.camera import look_at
 from minimarket.core.cloud import Cloud
 from minimarket.pipeline.density import spacing
 
+BACKDROP = 235
+
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
-_BACKDROP = 235
 _PLAIN = 150
 _POINTS_A_PIXEL = 2
 _NUMBERS = 2**28
@@ -22,7 +23,7 @@ def as_picture(cloud: Cloud, labels: np.ndarray, size: tuple[int, int] = (640, 4
     colors = np.full((len(cloud), 3), _PLAIN, np.uint8) if cloud.colors is None else cloud.colors
     if cloud.grid:
         return colors.reshape(*cloud.grid, 3), labels.reshape(cloud.grid)
-    backdrop = np.full((size[1], size[0], 3), _BACKDROP, np.uint8)
+    backdrop = np.full((size[1], size[0], 3), BACKDROP, np.uint8)
     step = len(cloud) // (_POINTS_A_PIXEL * size[0] * size[1]) + 1
     if not len(real := np.flatnonzero(Cloud(cloud.points[::step]).measured()) * step):
         return backdrop, np.zeros(size[::-1], labels.dtype)

@@ -38,7 +38,10 @@ def group_alike(outlines: np.ndarray, within: float = 0.004, at_least: float = 0
 
 
 def components(count: int, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """Number the connected parts of a graph from 0, in the order of their first nodes."""
+    """Number the connected parts of a graph from 0, in the order of their first nodes.
+
+    SciPy can too, but importing it would double the start of `chunk`.
+    """
     roots = np.arange(count)
     while (apart := roots[starts] != roots[ends]).any():
         starts, ends = roots[starts[apart]], roots[ends[apart]]

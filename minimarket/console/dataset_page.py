@@ -19,13 +19,12 @@ from minimarket.core.listing import Listed
 from minimarket.core.pictures import encode_picture, read_color, read_values
 from minimarket.exchange.fusing import fused_cloud
 from minimarket.exchange.removing import Removed, remove_item, removed_items, restore_item
-from minimarket.pipeline.drawing import as_picture
+from minimarket.pipeline.drawing import BACKDROP, as_picture
 from minimarket.rig.capture.stances import stance_folder
 
 MOST_POINTS = 200_000
 _FUSED_VIEWS = 48
 _THUMBNAIL = (300, 240)
-_GROUND = 235
 
 Text = Annotated[str, Body(embed=True)]
 
@@ -124,7 +123,7 @@ def _stored(folder: Path, file: str) -> Response:
 @lru_cache(maxsize=2048)
 def _thumbnail(folder: Path, changed: tuple[int, int]) -> bytes:
     """Blank if the item cannot be read, which its state says already."""
-    picture: np.ndarray = np.full((1, 1, 3), _GROUND, np.uint8)
+    picture: np.ndarray = np.full((1, 1, 3), BACKDROP, np.uint8)
     with suppress(MinimarketError, OSError):
         item = open_item(folder)
         if pictures := [view.picture for view in item.brightest() if view.picture]:
@@ -133,7 +132,7 @@ def _thumbnail(folder: Path, changed: tuple[int, int]) -> bytes:
             best = max(some, key=lambda each: (folder / each.color).stat().st_size)
             picture, mask = read_color(folder / best.color), read_values(folder / best.mask)
             if mask.shape == picture.shape[:2]:
-                picture = np.where(mask[..., None], picture, np.uint8(_GROUND))
+                picture = np.where(mask[..., None], picture, np.uint8(BACKDROP))
             if (scale := _THUMBNAIL[1] / len(picture)) < 1:
                 picture = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         else:
@@ -147,7 +146,9 @@ def _drawn(cloud: Cloud) -> np.ndarray:
 
 
 def _at_most(cloud: Cloud, count: int) -> Cloud:
-    return cloud.select(np.random.default_rng(0).permutation(len(cloud))[:count]) if len(cloud) > count else cloud
+    return (
+        cloud.select(np.random.default_rng(0).choice(len(cloud), count, replace=False)) if len(cloud) > count else cloud
+    )
 
 
 def _packed(cloud: Cloud) -> bytes:

@@ -4,7 +4,7 @@ import itertools
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -244,8 +244,9 @@ def _cameras(rig: PathLike) -> dict[str, str]:
 def _follow(finder: Finder, source: str, easel: Easel, job: Job, seed: int) -> None:
     """The frame on show when it ends is the one to correct."""
     last, end = None, time.monotonic() + FOLLOW_SECONDS
+    results = _simulated(finder, job, seed) if source == _SIMULATED else follow(finder, source)
     try:
-        with closing(_simulated(finder, job, seed) if source == _SIMULATED else follow(finder, source)) as results:  # type: ignore[type-var]
+        with closing(results):
             for last in results:
                 job.live.show(CAMERA, last.picture(), width=960)
                 job.rest(0)
@@ -257,7 +258,7 @@ def _follow(finder: Finder, source: str, easel: Easel, job: Job, seed: int) -> N
             easel.show_result(Result(Scene(name, last.scene.data), last.labels, last.things), finder)
 
 
-def _simulated(finder: Finder, job: Job, seed: int) -> Iterator[Result]:
+def _simulated(finder: Finder, job: Job, seed: int) -> Generator[Result, None, None]:
     from minimarket.core.code import as_code
     from minimarket.rig.sim.scenes import make_scene
 

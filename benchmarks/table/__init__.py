@@ -1,0 +1,1 @@
+"""The speed of every feature beside its floor. `python -m benchmarks.table --help` says how to run it."""
