@@ -24,8 +24,9 @@ class Frame:
         """One point for each pixel, NaN where there is no depth."""
         depth = np.where(self.depth > 0, self.depth, np.float32("nan"))
         points = np.empty((*depth.shape, 3), np.result_type(np.float32, depth))
-        for axis, slope in enumerate((*self.camera.slopes(), 1)):
+        for axis, slope in enumerate(self.camera.slopes()):
             np.multiply(depth, slope, out=points[..., axis])
+        points[..., 2] = depth
         return Cloud(points.reshape(-1, 3), self.color.reshape(-1, 3), grid=(self.camera.height, self.camera.width))
 
 
