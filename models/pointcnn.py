@@ -12,7 +12,7 @@ from minimarket.models.ops import precision
 
 
 def _maps(*widths: int) -> nn.Sequential:
-    return nn.Sequential(*(layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())))
+    return nn.Sequential(*(layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU(inplace=True))))
 
 
 class XConv(nn.Module):
@@ -32,9 +32,8 @@ class XConv(nn.Module):
         # Offsets of millimetres move these maps by less than 16 bits resolve, and only the last norm enlarges them.
         with precision.full(offsets.device):
             members = torch.cat([self.lift(offsets), ops.gather(self.narrow(features.float()), table)], dim=2)
-            ordered = members.mT @ self.x(offsets.flatten(1)).mT
-            convolved = (ordered.transpose(0, 1) @ self.kernel).transpose(0, 1).flatten(1) + self.kernel_bias
-            return self.norm(self.mix(convolved).relu())
+            convolved = ops.reordered_convolution(self.x(offsets.flatten(1)), members, self.kernel)
+            return self.norm(self.mix(convolved.flatten(1) + self.kernel_bias).relu())
 
 
 class XPropagation(nn.Module):

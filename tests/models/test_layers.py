@@ -87,6 +87,12 @@ def test_edges_of_groups_of_any_size_are_normalised_as_if_they_were_all_made():
     torch.testing.assert_close(ours.norm.state_dict(), plain.norm.state_dict())
 
 
+@pytest.mark.parametrize("multiplier", [1, 4])
+def test_a_reordered_convolution_matches_its_einsum(multiplier):
+    given = [torch.randn(shape, requires_grad=True) for shape in ((6, 5, 5), (6, 5, 11), (11, 5, multiplier))]
+    assert_same_values_and_gradients(ops.reordered_convolution(*given), torch.einsum("nij,njc,cid->ncd", *given), given)
+
+
 @pytest.mark.parametrize("k", [1, 9])
 def test_weighted_differences_match_the_tensor_of_all_differences(k, monkeypatch):
     monkeypatch.setattr("minimarket.models.ops.pairs._TILE", 1200)
