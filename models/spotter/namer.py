@@ -13,7 +13,7 @@ from torch.nn import functional
 _COLOR_WEIGHT = 12
 _PALETTES = 128
 # Each test has a bar, and the log-odds that one unit beyond it is worth.
-_LIKE_ENOUGH, _PER_LIKENESS = 0.55, 12  # A share of the likeness of the item's own examples.
+_LIKE_ENOUGH, _PER_LIKENESS = 0.6, 12  # A share of the likeness of the item's own examples.
 _COLORS_AGREE, _PER_COSINE = 0.87, 20
 _TOO_LARGE, _PER_LOG_SIZE = 0.05, 20
 

@@ -86,17 +86,20 @@ class Canvas:
         relief = cv2.warpAffine(sprite.relief, matrix, size, borderMode=cv2.BORDER_REPLICATE)
         return Patch(self._lit(rgba, relief, scale), alpha, relief, sprite.depth_share, sprite, matrix)
 
-    def stamp(self, patch: Patch, left: float, top: float, distance: float, rest: bool = False) -> None:
-        """Draw a thing in front of what is there. If `rest`, it keeps its `distance` however that cuts it."""
+    def stamp(self, patch: Patch, left: float, top: float, distance: float, rest: bool = False) -> float:
+        """Draw a thing in front of what is there, and return its distance.
+
+        It is brought nearer as needed or, if `rest`, keeps its `distance` however that cuts it.
+        """
         x, y = round(left), round(top)
         x0, y0 = max(x, 0), max(y, 0)
         x1, y1 = min(x + patch.alpha.shape[1], self.lens.width), min(y + patch.alpha.shape[0], self.lens.height)
         if x1 <= x0 or y1 <= y0 or self.things == 255:
-            return
+            return distance
         there, own = np.s_[y0:y1, x0:x1], np.s_[y0 - y : y1 - y, x0 - x : x1 - x]
         solid = patch.alpha[own] > 0.5
         if not solid.any():
-            return
+            return distance
         # Relief is along the line of sight, and depth along the camera's axis.
         rays = self.lens.rays()[there]
         middle = rays[len(rays) // 2, rays.shape[1] // 2]
@@ -108,8 +111,7 @@ class Canvas:
                 roll = float(np.degrees(np.arctan2(patch.from_sprite[0, 1], patch.from_sprite[0, 0])))
                 near = self.patch(patch.sprite, distance := max(distance, 0.3), roll, ray=middle)
                 down, across = np.subtract(patch.alpha.shape, near.alpha.shape) / 2
-                self.stamp(near, left + across, top + down, distance, rest=True)
-                return
+                return self.stamp(near, left + across, top + down, distance, rest=True)
         depth = np.minimum(relief + max(distance, 0.22), self.depth[there] - 0.0005)
         self._shadow(patch, x, y, distance)
         alpha = patch.alpha[own]
@@ -120,6 +122,7 @@ class Canvas:
         lost = 1 - patch.depth_share if patch.depth_share < 0.8 else (self.rng.random() < 0.12) * self.rng.random() ** 2
         noise = blotches(self.rng, x1 - x0, y1 - y0, 0.025 * self.lens.fx / max(distance, 0.22))
         self.no_depth[there][solid] = (noise < 4 * lost - 2)[solid] & (lost > 0)
+        return distance
 
     def _lit(self, rgba: np.ndarray, relief: np.ndarray, scale: float) -> np.ndarray:
         rng = self.rng

@@ -16,6 +16,7 @@ from minimarket.pipeline.result import Result, Vector, make_things
 from minimarket.pipeline.runs import Run
 from minimarket.pipeline.spotter.engine import BACKBONE, OUTLINER, open_network
 from minimarket.pipeline.spotter.framing import Framed, framed
+from minimarket.pipeline.spotter.grouping import group
 from minimarket.pipeline.spotter.identity import Identity
 from minimarket.pipeline.spotter.inputs import grid_for, outliner_inputs, patch_tokens
 from minimarket.pipeline.spotter.naming import name_things
@@ -87,6 +88,10 @@ class Spotter:
         labels = seen.per_point(picture)
         result = Result(scene, labels, make_things(scene.cloud, labels, found, self.names))
         return result if isinstance(scene.data, Frame) else replace(result, shown=(seen.frame, picture))
+
+    def outline(self, frame: Frame) -> np.ndarray:
+        """H×W: a number for every thing, known or not, and 0 for the background."""
+        return group(self.maps(frame), frame.camera.width, frame.camera.height).numbered()
 
     def maps(self, frame: Frame) -> np.ndarray:
         """The outliner's output."""

@@ -12,7 +12,7 @@ from minimarket.core.frame import Frame
 from minimarket.pipeline.spotter.imaging import filled
 from minimarket.pipeline.spotter.viewpoint import MIN_POINTS, Viewpoint, find_viewpoint
 
-_MAX_PIXELS = 500_000
+_MAX_PIXELS = 750_000
 _COARSER = 0.85
 """A little coarser than the camera's own pixels, so that nearly every pixel gets a point."""
 

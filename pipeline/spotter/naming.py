@@ -21,7 +21,7 @@ _SURE_ENOUGH, _PER_SURENESS, _LEAST_SURENESS = 0.95, 15, 0.6
 _CONVINCING = 2.5
 _WORTH_JOINING = -2.5
 """The least evidence that makes it worth asking whether a neighbour is the rest of the item."""
-_COPIES_APART = 0.035
+_COPIES_APART, _WIDEST_GAP = 0.035, 0.025
 """Metres."""
 
 
@@ -104,14 +104,23 @@ class _Judge:
         while pairs := {
             a.parts + b.parts: (a, b)
             for a, b in itertools.combinations(sorted(pieces, key=lambda piece: -piece.best), 2)
-            if frozenset(a.parts + b.parts) not in tried and _could_be_one(a, b, largest[a.item], focal)
+            if frozenset(a.parts + b.parts) not in tried
+            and _could_be_one(a, b, largest[a.item], focal)
+            and self._bridged(a, b)
         }:
             tried.update(map(frozenset, pairs))
             for union in sorted(self.weigh(list(pairs)), key=lambda piece: -piece.best):
                 a, b = pairs[union.parts]
-                if a in pieces and b in pieces and union.item == a.item and union.best > max(_needed(a, b), 0):
+                if a in pieces and b in pieces and union.item == a.item and _is_whole(union, a, b):
                     pieces = [union, *(piece for piece in pieces if piece not in (a, b))]
         return pieces
+
+    def _bridged(self, a: _Piece, b: _Piece) -> bool:
+        """Whether things, and not bare background, lie between their nearest corners."""
+        gaps = np.square(a.hull[:, None] - b.hull).sum(axis=2)
+        start, end = np.unravel_index(gaps.argmin(), gaps.shape)
+        columns, rows = np.linspace(a.hull[start], b.hull[end], 20).round().astype(int).T
+        return bool((self.labels[rows, columns] == 0).mean() * gaps.min() ** 0.5 < _WIDEST_GAP * a.scale)
 
     def _sureness(self, parts: tuple[int, ...]) -> float:
         return max(self.sureness[part] for part in parts)
@@ -151,12 +160,11 @@ def _repeats(piece: _Piece) -> list[np.ndarray]:
     return middles
 
 
-def _needed(a: _Piece, b: _Piece) -> float:
-    """The evidence at which `b` is taken for the rest of `a`."""
-    if b.item != a.item:
-        return a.best + 0.7
+def _is_whole(union: _Piece, a: _Piece, b: _Piece) -> bool:
+    """Whether `b` is the rest of `a`."""
     # Where something stands in front of both, their being apart is no sign that they are two.
-    return a.best - (2.5 if a.partly_hidden and b.partly_hidden else 0.7)
+    needed = 0.5 if b.item != a.item else -2.5 if a.partly_hidden and b.partly_hidden else -0.7
+    return bool(union.best > 0 and union.weighed.looks[a.item] > a.weighed.looks[a.item] + needed)
 
 
 def _could_be_one(a: _Piece, b: _Piece, largest: np.ndarray, focal: float) -> bool:

@@ -24,6 +24,8 @@ from minimarket.pipeline.spotter.sprites import Sprite
 
 _MARKS_OF_AN_ITEM, _MOST_OF_A_VIEW = 18_000, 250
 _NEAREST, _VIEWS_TRIED, _SEEDS_TRIED = 6, 6, 5
+_VIEWS_TO_A_MATCH, _ALIKE = 16, 0.1
+"""Marks match only if the cosine between their looks is within the second of 1."""
 _SLACK, _SLACK_SHARE, _SAME_TURN = 0.0025, 0.12, 0.9
 """Two matches agree if they are as far apart here as in the view, and are turned alike: metres, a share, a cosine."""
 _ONE_SPOT = 0.008
@@ -52,6 +54,8 @@ def learn_print(sprites: Sequence[Sprite]) -> Marks:
 
 class Print:
     def __init__(self, marks: Marks) -> None:
+        # A spot shows in only a few views, so any further neighbours are other spots.
+        self._matches = min(_NEAREST, 1 + len(np.unique(marks.places[:, VIEW])) // _VIEWS_TO_A_MATCH)
         kinds = [marks[marks.places[:, KIND] == kind] for kind in range(KINDS)]
         self._kinds = [
             (own.places, own.looks.T.copy(), np.square(own.looks, dtype=np.uint16).sum(axis=1, dtype=np.uint16))
@@ -62,8 +66,10 @@ class Print:
         distances, matches = np.empty(len(seen), np.float32), []
         for kind, (places, looks, squares) in enumerate(self._kinds):
             own = np.flatnonzero(seen.places[:, KIND] == kind)
-            nearest, distances[own] = _nearest(seen.looks[own], looks, squares)
-            matches.append((seen.places[own[np.nonzero(nearest >= 0)[0]]], places[nearest[nearest >= 0]]))
+            nearest, apart = _nearest(seen.looks[own], looks, squares)
+            distances[own], matched = apart[:, 0], apart[:, : self._matches] < _ALIKE * 2 * LENGTH**2
+            which, rank = np.nonzero(matched)
+            matches.append((seen.places[own[which]], places[nearest[which, rank]]))
         here, there = map(np.concatenate, zip(*matches, strict=True))
         views = there[:, VIEW].astype(np.intp)
         found = [np.empty((0, 3))]
@@ -76,12 +82,12 @@ class Print:
 
 @numba.njit(cache=True, nogil=True)
 def _nearest(looks: np.ndarray, known: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each look, the nearest few columns of `known` (-1 where too few are near), and the first's squared distance.
+    """For each look, the nearest few columns of `known`, and their squared distances, which stop at a limit.
 
     No squared distance passes 16 bits, so sums may wrap around on the way, and the processor does 16 at once.
     """
-    nearest, closest = np.full((len(looks), _NEAREST), -1), np.empty(len(looks), np.float32)
-    best, totals = np.empty(_NEAREST, np.uint16), np.empty_like(squares)
+    nearest, closest = np.full((len(looks), _NEAREST), -1), np.empty((len(looks), _NEAREST), np.uint16)
+    totals = np.empty_like(squares)
     for index, look in enumerate(looks):
         own = np.uint16(0)
         for entry in look:
@@ -93,6 +99,7 @@ def _nearest(looks: np.ndarray, known: np.ndarray, squares: np.ndarray) -> tuple
             p, q, r, s = 2 * look[entry], 2 * look[entry + 1], 2 * look[entry + 2], 2 * look[entry + 3]
             for other in range(len(totals)):
                 totals[other] -= p * a[other] + q * b[other] + r * c[other] + s * d[other]
+        best = closest[index]
         best[:] = bar = np.uint16(LENGTH**2 // 3)
         for other, total in enumerate(totals):
             if total < bar:
@@ -102,7 +109,6 @@ def _nearest(looks: np.ndarray, known: np.ndarray, squares: np.ndarray) -> tuple
                     rank -= 1
                 best[rank], nearest[index, rank] = total, other
                 bar = best[-1]
-        closest[index] = best[0]
     return nearest, closest
 
 

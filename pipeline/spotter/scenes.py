@@ -141,7 +141,8 @@ def close_up(rng: np.random.Generator, sprite: Sprite, props: Props) -> tuple[Fr
         patch = canvas.patch(sprite, distance, rng.uniform(0, 360) if rng.random() < 0.6 else rng.normal(0, 10))
         height, width = patch.alpha.shape
         away = rng.normal(0, 0.3 * side, 2) * (rng.random() < 0.16)  # Partly out of the picture.
-        canvas.stamp(patch, (side - width) / 2 + away[0], (side - height) / 2 + away[1], distance)
+        nearer = canvas.stamp(patch, (side - width) / 2 + away[0], (side - height) / 2 + away[1], distance)
+        canvas.depth += distance - max(nearer, 0.22)  # Its size is only true at the distance that it was drawn for.
         for _ in range(rng.choice(3, p=(0.5, 0.35, 0.15))):
             other = props.stranger(rng)
             other = replace(other, scale=max(other.scale, max(other.relief.shape) / size))

@@ -7,11 +7,12 @@ and look for the place from which f comes out the same everywhere, and from whic
 
 from dataclasses import dataclass
 
+import cv2
 import numba
 import numpy as np
 from pykdtree.kdtree import KDTree
 
-from minimarket.core.camera import look_at
+from minimarket.core.camera import look_at, moved
 
 MIN_POINTS = 64
 _SAMPLE = 80_000
@@ -32,19 +33,15 @@ class _Patches:
     normals: np.ndarray
     areas: np.ndarray
 
-    def log_pixel_areas(self, eyes: np.ndarray) -> np.ndarray:
-        """K×M: the logarithm of 1/f² that each patch implies, for each of K eyes."""
-        rays = self.places - eyes[:, None]
-        ranges = np.sqrt(np.einsum("kmi,kmi->km", rays, rays)) + 1e-9
-        axes = np.einsum("kmi,km->ki", rays, 1 / ranges)
-        axes /= np.linalg.norm(axes, axis=1, keepdims=True) + 1e-9
-        depths = np.maximum(np.einsum("kmi,ki->km", rays, axes), 0.3 * ranges)
-        heights = np.hypot(np.einsum("kmi,mi->km", rays, self.normals), 0.15 * ranges)
-        return np.log(self.areas * heights / depths**3)
+    def seen_from(self, eyes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each of K eyes: how uneven the points would be, the focal length, and the unit axis of the camera."""
+        areas, axes = _pixel_areas(self.places, self.normals, self.areas, np.asarray(eyes, np.float32))
+        logs = np.log(np.sort(areas, axis=1))
+        unevenness = np.minimum(np.abs(logs - logs[:, logs.shape[1] // 2, None]), 0.8).mean(axis=1)
+        return unevenness, np.exp(-0.5 * logs[:, int(0.55 * logs.shape[1])]), axes
 
     def unevenness(self, eyes: np.ndarray) -> np.ndarray:
-        logs = self.log_pixel_areas(eyes)
-        return np.minimum(np.abs(logs - np.median(logs, axis=1, keepdims=True)), 0.8).mean(axis=1)
+        return self.seen_from(eyes)[0]
 
 
 def find_viewpoint(points: np.ndarray, one_item: bool = False) -> Viewpoint:
@@ -62,14 +59,28 @@ def find_viewpoint(points: np.ndarray, one_item: bool = False) -> Viewpoint:
     origin, forward = -middle.astype(np.float32), np.sign(middle[2])
     ahead = forward * (sample[:, 2] - origin[2])
     if (ahead > 0.1).all() and (np.abs(sample[:, :2] - origin[:2]).max(axis=1) < 1.8 * ahead).all():
-        at_origin, at_best = patches.unevenness(np.stack([origin, eye]))
-        hidden = [_hidden_share(sample, patches, place) for place in (origin, eye)]
+        eyes = np.stack([origin, eye])
+        (at_origin, at_best), focals, _ = patches.seen_from(eyes)
+        hidden = _hidden_shares(sample, patches, eyes)
         if at_origin < 1.2 * at_best + 0.02 and hidden[0] < hidden[1] + 0.02:
-            pose = np.diag([1.0, forward, forward, 1.0])
-            return Viewpoint(pose, _focal(patches, origin))
-    pose = _aimed(patches, eye, _upward(patches, eye))
+            return Viewpoint(np.diag([1.0, forward, forward, 1.0]), float(focals[0]))
+    _, (focal,), (axis,) = patches.seen_from(eye[None])
+    pose = look_at(eye, eye + axis, _upward(patches, eye))
+    pose = pose if one_item else _squared_up(pose, sample[:4000])
     pose[:3, 3] += middle
-    return Viewpoint(pose, _focal(patches, eye))
+    return Viewpoint(pose, float(focal))
+
+
+def _squared_up(pose: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Where the points fill a rectangle, that was the camera's picture: roll by the least that makes it level."""
+    seen = moved(points, np.linalg.inv(pose))
+    hull = cv2.convexHull((seen[:, :2] / np.maximum(seen[:, 2:], 0.05)).clip(-2, 2))
+    _, (width, height), degrees = cv2.minAreaRect(hull)
+    if cv2.contourArea(hull) <= 0.8 * width * height:
+        return pose
+    roll = np.eye(4)
+    roll[:2, :2] = cv2.getRotationMatrix2D((0, 0), 45 - (degrees + 45) % 90, 1)[:, :2]
+    return pose @ roll
 
 
 def _drawn(points: np.ndarray, count: int) -> np.ndarray:
@@ -92,7 +103,7 @@ def _measure(sample: np.ndarray, count: int, share: float) -> _Patches:
     spreads, axes = np.linalg.eigh(np.einsum("mki,mkj->mij", around, around) / _NEIGHBOURS)
     # An even ellipse with variances a and b along its axes has an area of 4π√(ab).
     areas = 4 * np.pi * np.sqrt(np.maximum(spreads[:, 1] * spreads[:, 2], 1e-20)) / _NEIGHBOURS * share
-    return _Patches(places, axes[:, :, 0], areas.astype(np.float32))
+    return _Patches(places, axes[:, :, 0].astype(np.float32), areas.astype(np.float32))
 
 
 def _directions(count: int) -> np.ndarray:
@@ -128,22 +139,15 @@ def _facing_scene(patches: _Patches, sample: np.ndarray) -> np.ndarray:
     starts.append(_evenest(patches, -starts[0]))
     few = sample[:30_000]
 
-    def misfit(eye: np.ndarray) -> float:
-        return float(patches.unevenness(eye[None])[0]) + 4 * _hidden_share(few, patches, eye, len(few) / len(sample))
+    def best(eyes: np.ndarray) -> np.ndarray:
+        return eyes[
+            (patches.unevenness(eyes) + 4 * _hidden_shares(few, patches, eyes, len(few) / len(sample))).argmin()
+        ]
 
-    eye = min(starts, key=misfit)
+    eye = best(np.array(starts))
     for reach in (0.12, 0.08, 0.05, 0.03, 0.02, 0.01):
-        eye = min([eye, *(eye + _directions(10) * reach * np.linalg.norm(eye))], key=misfit)
+        eye = best(np.vstack([eye, eye + _directions(10) * reach * np.linalg.norm(eye)]))
     return eye
-
-
-def _focal(patches: _Patches, eye: np.ndarray) -> float:
-    return float(np.exp(-0.5 * np.percentile(patches.log_pixel_areas(eye[None]), 55)))
-
-
-def _aimed(patches: _Patches, eye: np.ndarray, up: tuple[float, float, float] = (0, 0, 1)) -> np.ndarray:
-    rays = patches.places - eye
-    return look_at(eye, eye + (rays / (np.linalg.norm(rays, axis=1, keepdims=True) + 1e-9)).mean(axis=0), up)
 
 
 def _upward(patches: _Patches, eye: np.ndarray) -> tuple[float, float, float]:
@@ -155,10 +159,36 @@ def _upward(patches: _Patches, eye: np.ndarray) -> tuple[float, float, float]:
     return (up[0], up[1], up[2]) if up @ eye < 0.93 * np.linalg.norm(up) * np.linalg.norm(eye) else (0, 0, 1)
 
 
-def _hidden_share(sample: np.ndarray, patches: _Patches, eye: np.ndarray, share: float = 1) -> float:
-    rotation = np.ascontiguousarray(_aimed(patches, eye)[:3, :3], np.float32)
-    cells = min(0.7 * _focal(patches, eye) * share**0.5, 250)
-    return _hidden(sample, eye.astype(np.float32), rotation, cells)
+def _hidden_shares(sample: np.ndarray, patches: _Patches, eyes: np.ndarray, share: float = 1) -> np.ndarray:
+    _, focals, axes = patches.seen_from(eyes)
+    rotations = np.ascontiguousarray(np.linalg.svd(axes[:, None])[2][:, ::-1].transpose(0, 2, 1))
+    rotations[:, :, 2] = axes
+    cells = np.minimum(0.7 * focals * share**0.5, 250).tolist()
+    return np.array([_hidden(sample, *one) for one in zip(eyes.astype(np.float32), rotations, cells, strict=True)])
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _pixel_areas(
+    places: np.ndarray, normals: np.ndarray, areas: np.ndarray, eyes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """K×M: the 1/f² that each patch implies for each of K eyes. And K×3: the mean direction of the patches."""
+    implied, axes = np.empty((len(eyes), len(places)), np.float32), np.empty((len(eyes), 3), np.float32)
+    for which, eye in enumerate(eyes):
+        u, v, w = 0.0, 0.0, 1e-9
+        for place in places:
+            a, b, c = place[0] - eye[0], place[1] - eye[1], place[2] - eye[2]
+            nearness = 1 / np.sqrt(a * a + b * b + c * c + 1e-12)
+            u, v, w = u + a * nearness, v + b * nearness, w + c * nearness
+        length = np.sqrt(u * u + v * v + w * w)
+        u, v, w = u / length, v / length, w / length
+        axes[which, 0], axes[which, 1], axes[which, 2] = u, v, w
+        for index, place in enumerate(places):
+            a, b, c = place[0] - eye[0], place[1] - eye[1], place[2] - eye[2]
+            squared = a * a + b * b + c * c + 1e-12
+            depth = max(a * u + b * v + c * w, 0.3 * np.sqrt(squared))
+            height = a * normals[index, 0] + b * normals[index, 1] + c * normals[index, 2]
+            implied[which, index] = areas[index] * np.sqrt(height * height + 0.15**2 * squared) / depth**3
+    return implied, axes
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

@@ -15,8 +15,8 @@ from minimarket.pipeline.spotter.prints import Fit, Print
 _BEYOND_DOUBT, _HOPELESS = 5.5, -9
 """Log-odds that no reading of the print would overturn."""
 _CANDIDATES, _WITHIN = 3, 5
-CHANCE_SPOTS, _PER_SPOT, _MOST_GAIN = 5.5, 1.2, 6
-"""Another product's print fits at up to this many spots. Each further one is worth so many log-odds, up to a limit."""
+_FEW_SPOTS, CHANCE_SPOTS, _MANY_SPOTS, _MOST_GAIN = 3.5, 6, 11, 6
+"""Another product's print usually fits at few spots, and rarely at more than chance. Many are worth these log-odds."""
 _REPACKED = 0.08
 """The chance that an item's print does not fit because its pack has changed."""
 _PER_MISFIT, _CAUTION = 0.35, 2.0
@@ -27,10 +27,10 @@ _PER_MISFIT, _CAUTION = 0.35, 2.0
 class Weighed:
     evidence: np.ndarray
     """For each item: the log-odds that the thing is that item, and not another or none."""
+    looks: np.ndarray
+    """For each item: the namer's own log-odds against none, which go on rising after the evidence is beyond doubt."""
     fit: Fit | None = None
     """Of the print that fits best, if any was read."""
-    fitted: int = 0
-    """Whose print that is."""
 
 
 def weigh(
@@ -39,15 +39,15 @@ def weigh(
     """`opinion` is the namer's 3×items. `legible` is the share of each item's close-ups that its print fits."""
     likely, alike, doubt = opinion.astype(np.float64)
     against_none, against_others = likely + alike - doubt, likely - doubt
-    evidence, first = _combined(against_none, against_others), likely + alike
+    evidence, first, looks = _combined(against_none, against_others), likely + alike, against_none.copy()
     if evidence.max() > _BEYOND_DOUBT or first.max() < _HOPELESS:
-        return Weighed(evidence)
+        return Weighed(evidence, looks)
 
     seen, order = marks(), np.argsort(-np.maximum(first - doubt, first - 3), kind="stable")[:_CANDIDATES].tolist()
     fits = {item: print_of(item).fit(seen) for item in order if first[item] > first[order[0]] - _WITHIN}
     for item, fit in fits.items():
         lost = np.log(1 - legible[item] * (1 - _REPACKED))
-        worth = np.clip(_PER_SPOT * (fit.spots - CHANCE_SPOTS), lost, _MOST_GAIN)
+        worth = np.interp(fit.spots, (_FEW_SPOTS, CHANCE_SPOTS, _MANY_SPOTS), (lost, 0, _MOST_GAIN))
         against_none[item] += worth
         against_others[item] += worth
 
@@ -62,8 +62,8 @@ def weigh(
         against_others[others] = np.minimum(against_others[others] + _CAUTION, against_others[leader] + 0.1)
         evidence = _combined(against_none, against_others)
         evidence[others] = np.minimum(evidence[others], min(evidence[leader], 0))
-        return Weighed(evidence, fits[leader], leader)
-    return Weighed(_combined(against_none, against_others), fits[best], best)
+        return Weighed(evidence, looks, fits[leader])
+    return Weighed(_combined(against_none, against_others), looks, fits[best])
 
 
 def _combined(against_none: np.ndarray, against_others: np.ndarray) -> np.ndarray:

@@ -34,6 +34,12 @@ def test_each_copy_is_found_under_its_own_name_and_a_stranger_is_not(spotter, ta
         assert len(thing.points) == thing.mask.sum()
 
 
+def test_a_stranger_is_outlined_all_the_same(spotter, table):
+    frame, owner, names = table
+    outlines, plum = spotter.outline(frame), owner == names.index("plum") + 1
+    assert iou(outlines == np.bincount(outlines[plum]).argmax(), plum) > 0.75
+
+
 def test_an_absent_item_is_not_here(spotter):
     frame = photograph([((200, 30, 40), 0.04, 0, 0)])[0]
     assert spotter.find(frame.color, frame.depth, frame.camera, "lime") == []

@@ -78,6 +78,17 @@ def test_the_listed_parameter_count_is_the_default_models():
     assert 22_056_576 + sum(weight.numel() for weight in Outliner(3 * 384).parameters()) == PARAMETERS
 
 
+def test_a_close_up_shows_a_thing_at_its_true_size(balls):
+    item = minimarket.open_dataset(balls)[0]
+    (sprite,), props, widths = sprites.item_sprites(item, 1, (0,)), scenes.make_props(8, (0,)), []
+    for seed in range(40):
+        frame, mask = scenes.close_up(np.random.default_rng(seed), sprite, props)
+        if (depths := frame.depth[mask & (frame.depth > 0)]).size:
+            widths.append(2 * (mask.sum() / np.pi) ** 0.5 * np.median(depths) / frame.camera.fx)
+    whole = 2 * ((sprite.rgba[..., 3] > 127).sum() / np.pi) ** 0.5 / sprite.scale
+    assert np.percentile(widths, 75) == pytest.approx(whole, rel=0.025)
+
+
 def test_scenes_follow_from_their_seed_and_show_the_users_workplace(balls, tmp_path):
     write_picture(tmp_path / "bench.png", np.full((90, 120, 3), (255, 0, 255), np.uint8))
     items = [sprites.item_sprites(item, 2, (0,)) for item in minimarket.open_dataset(balls)]
