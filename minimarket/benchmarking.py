@@ -14,7 +14,6 @@ from minimarket.pipeline.benchmark.report import Report
 from minimarket.pipeline.benchmark.running import check_scenes, choose_pair, claimed, item_names, run_plan
 from minimarket.pipeline.segment import scene_paths
 from minimarket.pipeline.torchrun import refuse_torchrun
-from minimarket.pipeline.torchrun import refuse_torchrun
 
 
 def benchmark(
@@ -40,7 +39,6 @@ def benchmark(
     file. `minutes` is the most that each network trains. A network that fails is a row of the report, not an error.
     """
     refuse_torchrun("A benchmark")
-    refuse_torchrun("`minimarket benchmark`")
     for option, value in (("--epochs", epochs), ("--minutes", minutes)):
         if value is not None and not 0 < value < float("inf"):
             raise MinimarketError(f"{option} is {value:g}. Give a number above 0.")
