@@ -53,8 +53,8 @@ class ChunkFile:
         self.points, self.colors = hdf5.arrays(self.file, hdf5.CHUNK_KEYS, "Give files made by `minimarket chunk`.")
         self._points, self._colors = hdf5.Rows(self.points), hdf5.Rows(self.colors)
         key, name = identify(path)
-        self.key: str = self.file.attrs.get("item", key)
-        self.name: str = self.file.attrs.get("name", name)
+        self.key: str = file.attrs.get("item", key)
+        self.name: str = file.attrs.get("name", name)
         self.size: int = self.points.shape[1]
         self.simulated = hdf5.simulated(self.file)
         self.grouping: str = self.file.attrs.get("grouping", BY_GEOMETRY)

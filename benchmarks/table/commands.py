@@ -115,8 +115,12 @@ def _chunk_one_more(inputs, large):
 def _compose(inputs, large):
     count, samples = item_count(large), 4000 if large else 400
     words = ["compose", inputs.chunks(count), "--target", made_up_code(0), "--samples", samples]
-    words, peer = [*words, "--out", inputs.out / "a.h5"], ("h5py only writing", "write", samples)
-    return Command(f"{samples:,} samples of {count} items", words, "compose", HDF5, peer=peer)
+    return Command(f"{samples:,} samples of {count} items", [*words, "--out", inputs.out / "a.h5"], "compose", HDF5)
+
+
+def _compose_few(inputs, large):
+    words = ["compose", inputs.chunks(8), "--target", made_up_code(0), "--samples", 4000, "--out", inputs.out / "a.h5"]
+    return Command("4,000 samples of 8 items", words, "compose", HDF5, peer=("h5py only writing", "write", 4000))
 
 
 def _import_folder(inputs, large):
@@ -176,19 +180,21 @@ def _tend(name, inputs, large):
 def _train_points(inputs, large):
     words = ["train", inputs.chunks(item_count(large)), "--target", made_up_code(0), "--epochs", 1, "--out", inputs.out]
     words += ["--recipe", _settings(inputs, "few-steps", FEW_STEPS)]
-    return Command(f"4 steps, {item_count(large)} items", words, "train", TORCH, flops=None)
+    flops = _train_points(inputs, False) if large else None
+    return Command(f"4 steps, {item_count(large)} items", words, "train", TORCH, flops=flops)
 
 
 def _run(inputs, large):
     size, dataset = _items(inputs, large)
     job = {"dataset": str(dataset), "out": str(inputs.out), "target": made_up_code(0), "compose": {"samples": 10}}
     words = ["run", _settings(inputs, f"job-{item_count(large)}", job | {"train": {"epochs": 1}})]
-    return Command(f"4 steps, {size}", words, "run_job", TORCH, reads=files_in(dataset, ".pcd"), flops=None)
+    files, flops = files_in(dataset, ".pcd"), _train_points(inputs, False)
+    return Command(f"4 steps, {size}", words, "run_job", TORCH, reads=files, flops=flops)
 
 
 def _train_spotter(inputs, large):
     words = ["train", inputs.three_products(), "--recipe", _settings(inputs, "least", LEAST_SPOTTER)]
-    return Command("3 items, the least recipe", [*words, "--out", inputs.out], "train", f"torch {ONNX}", flops=None)
+    return Command("3 items, the least recipe", [*words, "--out", inputs.out], "train", f"torch {ONNX}")
 
 
 def _benchmark(inputs, large):
@@ -200,7 +206,7 @@ def _benchmark(inputs, large):
 
 def _demo(inputs, large):
     words = ["demo", "--quick", "--model", "pointnet2", "--out", inputs.out]
-    return Command("--quick, pointnet2", words, "run_demo", f"torch {RIG}", flops=None)
+    return Command("--quick, pointnet2", words, "run_demo", f"torch {RIG}")
 
 
 def _console(inputs, large):
@@ -266,6 +272,7 @@ COMMANDS: dict[str, Callable[[Inputs, bool], Command | None]] = {
     "chunk many items": partial(_chunk, _items),
     "chunk one more item": _one_size(_chunk_one_more),
     "compose": _compose,
+    "compose few items": _one_size(_compose_few),
     "train pointnet2": _train_points,
     "train spotter": _one_size(_train_spotter),
     "run": _run,
