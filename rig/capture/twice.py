@@ -64,8 +64,8 @@ def strangeness(first: Item, second: Item) -> float:
         return 1.0
     if len(one) > len(other):
         one, other = other, one
-    turns = likely_turns([one], [other])
     (points, colors), (places, shades) = _surface(one), _surface(other)
+    turns = likely_turns([Cloud(points, colors)], [Cloud(places, shades)])
     tree, shares = KDTree(places), []
     for turn in turns:
         distances, near = tree.query(moved(points, spin(turn)), k=_NEIGHBOURS)
