@@ -69,7 +69,7 @@ class Norm(nn.BatchNorm1d):
         if moments is None:
             mean, scale = self.fixed(bias)
             if device.has_kernels(values) and not torch.is_grad_enabled():
-                return activated(values, *map(device.array, (mean, scale, self.bias)), self.slope)
+                return activated(values, device.array(mean), device.array(scale), device.array(self.bias), self.slope)
         else:
             mean, variance, count = moments
             self._count_batch()

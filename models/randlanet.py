@@ -64,6 +64,7 @@ class RandLANet(nn.Module):
             features = ops.gather(features, rows)
         features = self.middle(features).relu()
         for layer, (fine, skip) in zip(self.up, reversed(levels), strict=True):
+            assert isinstance(layer, Dense)
             copied = ops.gather(layer.map(features), ops.nearest(points, fine, 1)[:, 0])
             points, features = fine, layer.finish(copied + layer.map(skip, first=features.shape[1]))
         return Prediction(self.head(features))

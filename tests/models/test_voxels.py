@@ -12,6 +12,7 @@ CUBE = torch.cartesian_prod(*[torch.arange(8)] * 3)
 @given(
     st.lists(st.sampled_from([1, 2, 40]), min_size=1, max_size=3), st.sampled_from([0.01, 3, 40]), st.integers(0, 99)
 )
+@pytest.mark.usefixtures("either_path")
 def test_the_table_matches_a_dictionary_of_cells(sizes, spread, seed):
     torch.manual_seed(seed)
     points = ops.Points(spread * (torch.rand(sum(sizes), 3) - 0.5), tuple(sizes))
