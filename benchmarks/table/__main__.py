@@ -1,6 +1,6 @@
 """Time every feature on a small input and a large one, beside its floor, and print the table as Markdown.
 
-The first run also makes the inputs, about 7 GB, and may compile numba's kernels. Delete the folder to start afresh.
+The first run also makes the inputs, about 8 GB. Delete the folder to start afresh.
 """
 
 import argparse

@@ -10,7 +10,10 @@ from benchmarks.table import floors
 from benchmarks.table.floors import Floor, Machine, files_in, python
 from benchmarks.table.inputs import Inputs
 from benchmarks.table.meter import seconds
+from minimarket import exchange, models, pipeline, rig
 from minimarket.core.files import checksum
+
+_PACKAGES = [Path(package.__file__).parent for package in (exchange, models, pipeline, rig)]
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Command:
 def time_command(feature: str, command: Command, inputs: Inputs, machine: Machine) -> Line:
     libraries = f"typer {command.libraries}".strip()
     flops = _counted(command.flops or command, inputs) if isinstance(command.flops, Command | None) else command.flops
-    runs = floors.repeated(lambda: _run(command, inputs, "time"), lambda run: run["seconds"])
+    runs = floors.repeated(lambda: _compiled_run(command, inputs), lambda run: run["seconds"])
     best = min(runs, key=lambda run: run["seconds"])
     floor = floors.start(libraries) | machine.look(command.looks_at) | machine.read(command.reads)
     floor |= machine.hash(command.hashes) | machine.multiply(flops) | machine.write(files_in(inputs.out))
@@ -72,6 +75,16 @@ def _counted(command: Command, inputs: Inputs) -> int:
     if not note.exists():
         note.write_text(str(_run(command, inputs, "count")["flops"]))
     return int(note.read_text())
+
+
+def _compiled_run(command: Command, inputs: Inputs) -> dict:
+    """numba compiles a kernel once for each installation, so a run in which it did is taken again."""
+
+    def kernels() -> set[tuple[Path, int]]:
+        return {(file, file.stat().st_mtime_ns) for folder in _PACKAGES for file in folder.rglob("*.nbi")}
+
+    before, run = kernels(), _run(command, inputs, "time")
+    return run if kernels() == before else _run(command, inputs, "time")
 
 
 def _run(command: Command, inputs: Inputs, mode: str) -> dict:
