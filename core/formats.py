@@ -20,7 +20,8 @@ MAX_RANGE = 1000
 
 _WIDEST_VIEW, _WIDEST_SCENE = 2, 10
 """Half of a cloud in metres lies nearer than this to its middle. In millimetres, it would be a crumb."""
-_NEAREST_SCENE = 0.15
+_NEAREST_SCENE, _SMALLEST_SCENE = 0.15, 0.1
+"""Metres: half of a scene lies farther than the first from its camera, and than the second from any origin."""
 
 
 def read_cloud(path: PathLike, read_table: ReadTable | None = None) -> Cloud:
@@ -37,10 +38,11 @@ def read_scene_cloud(path: Path) -> Cloud:
     """As float32 metres, in the file's own frame and order, holes included."""
     cloud, scale = _in_metres(path, _WIDEST_SCENE)
     if scale != 1:
-        x, y, z = np.abs(cloud.spread().T)
-        if (np.maximum(x, y) < 1.5 * z).all() and np.median(z) < _NEAREST_SCENE:
+        x, y, z = np.abs(spread := cloud.spread()).T
+        away = np.median(np.linalg.norm(spread, axis=1))
+        if away < _NEAREST_SCENE and (away < _SMALLEST_SCENE or (np.maximum(x, y) < 1.5 * z).all()):
             raise MinimarketError(
-                f"{path}: is {np.median(z) / scale:.0f} units from its camera, as if in centimetres. Save it in metres."
+                f"{path}: is {away / scale:.0f} units from its origin, as if in centimetres. Save it in metres."
             )
     return cloud
 

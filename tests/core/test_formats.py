@@ -96,6 +96,11 @@ _TEXTURE = ["comment TextureFile shelf.png"]
         ("a.pcd", lambda: pcd(xyz(wall()) | {"rgb": word(wall(), 255).view("f4")}, "ascii"), "written as nan"),
         ("a.ply", lambda: plain_ply(xyz(Cloud(wall().points + np.array([5e5, 4e6, 0])), "f8")), "from its origin"),
         ("a.pcd", lambda: clean(Cloud(100 * wall().points, wall().colors)), "centimetres"),
+        (
+            "a.pcd",
+            lambda: clean(Cloud(100 * (wall().points - wall().points.mean(axis=0)), wall().colors)),
+            "centimetres",
+        ),
     ],
 )
 def test_a_cloud_that_would_mislead_is_described_as_stored_but_not_used(tmp_path, name, data, cause):
