@@ -76,7 +76,7 @@ def edges(self: layers.Dense, as_member: Tensor, as_centre: Tensor, groups: Grou
 
 @contextmanager
 def textbook(by_sorting: bool = False) -> Iterator[None]:
-    """Neighbours come from `topk`, or `by_sorting` each row, as the common PyTorch port of PointNet++ does it."""
+    """Neighbours come from `topk`, or `by_sorting` each row of distances."""
     swaps = [
         (device, "has_kernels", lambda tensor: False),
         (ops, "farthest", farthest),
