@@ -21,6 +21,10 @@ class Layer(nn.Module):
         self.query, self.value = nn.Linear(inputs, outputs), nn.Linear(inputs, outputs)
         self.directions = nn.Parameter(torch.empty(width**3, HEADS, outputs // HEADS).uniform_(-1, 1))
         self.out = Dense(outputs, outputs, slope=slope)
+        # Start as a convolution that favours its own voxel. Weights of random sign would scramble the colours.
+        nn.init.ones_(self.query.bias)
+        nn.init.ones_(self.directions[width**3 // 2])
+        nn.init.zeros_(self.place.get_parameter("1.weight"))
 
     def forward(self, features: Tensor, voxels: Voxels, places: Tensor) -> Tensor:
         """`places` is where each voxel's centroid lies in its cell, within ±0.5."""
@@ -34,6 +38,7 @@ class Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first, self.second = Layer(width, width), Layer(width, width, slope=LINEAR)
+        nn.init.zeros_(self.second.out.norm.weight)  # Or the first layers' gradient is 10,000 times the head's.
 
     def forward(self, features: Tensor, voxels: Voxels, places: Tensor) -> Tensor:
         return (features + self.second(self.first(features, voxels, places), voxels, places)).relu_()

@@ -30,5 +30,5 @@ networks:
     optimizer: {rate: 0.0005} # Attention without batch norm needs a lower rate.
     network: {voxel: 0.024}
   fpt:
-    optimizer: {rate: 0.1} # It has SGD.
+    optimizer: {name: adam} # As all the others have.
     network: {voxel: 0.03}

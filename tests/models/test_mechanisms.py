@@ -199,3 +199,14 @@ def test_pointenets_encoding_matches_its_formula():
     offset = [0.01, -0.02, 0.3]
     waves = [wave(100 * x / 1000 ** (6 * i / 24)) for x in offset for wave in (math.sin, math.cos) for i in range(4)]
     assert_close(pointenet.encoding(torch.tensor(offset), 24), torch.tensor(waves))
+
+
+@torch.enable_grad()
+def test_fpt_starts_with_a_gradient_that_clipping_does_not_take_from_its_head():
+    torch.manual_seed(0)
+    network, batch = registry.build("fpt"), batch_of(jars(30), jars(30, 1))
+    torch.nn.functional.cross_entropy(network(batch).logits, batch.labels).backward()
+    stem, head = (
+        torch.nn.utils.get_total_norm([w.grad for w in part.parameters()]) for part in (network.stem, network.head)
+    )
+    assert stem < 100 * head
