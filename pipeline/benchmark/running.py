@@ -158,7 +158,7 @@ def _rows_to_do(plan: Plan, folder: Folder, judging: Judging, minutes: float | N
 
 
 def _changed_keys(before: Job, now: Job) -> list[str]:
-    return [key for key in now.recipe if key != "epochs" and before.recipe.get(key) != now.recipe[key]]
+    return [key for key, value in now.recipe.items() if key != "epochs" and before.recipe.get(key, value) != value]
 
 
 def _without_scenes(job: Job) -> Job:
