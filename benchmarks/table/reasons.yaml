@@ -16,7 +16,7 @@ voxels:
   text: Every point is sorted into its voxel and averaged there, on one core.
 Poisson:
   features: [export mesh]
-  text: The same, and then Open3D's surface on one thread, since on several it differs from run to run.
+  text: The views are fused, and then Open3D fits a surface on one thread, since on several it differs from run to run.
 twins:
   features: [check many items]
   text: >-
