@@ -39,9 +39,8 @@ def write_balls(dataset, balls):
     return dataset
 
 
-@pytest.fixture(scope="session")
-def backbone(tmp_path_factory):
-    """A folder with a tiny DINOv2 of random weights."""
+def write_backbone(folder):
+    """A tiny DINOv2 of random weights."""
     torch.manual_seed(0)
     shapes = {"embeddings.patch_embeddings.projection": (64, 3, 14, 14)}
     weights = {"embeddings.cls_token": torch.zeros(1, 1, 64), "embeddings.position_embeddings": torch.zeros(1, 17, 64)}
@@ -54,9 +53,13 @@ def backbone(tmp_path_factory):
             weights |= {f"{layer}norm{index}.weight": torch.ones(64), f"{layer}norm{index}.bias": torch.zeros(64)}
     for name, shape in shapes.items():
         weights |= {f"{name}.weight": 0.05 * torch.randn(shape), f"{name}.bias": torch.randn(shape[0])}
-    folder = tmp_path_factory.mktemp("backbone")
     save_file(weights, folder / "model.safetensors")
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    return write_backbone(tmp_path_factory.mktemp("backbone"))
 
 
 @pytest.fixture(scope="session")
