@@ -39,7 +39,7 @@ class Corrections:
         """`outline` numbers every thing in a frame, known or not."""
         self.frame, self.marks = frame, dict(marks)
         labels = labels.reshape(frame.depth.shape)
-        self.labels = np.zeros(labels.shape, np.uint16)
+        self.labels: np.ndarray = np.zeros(labels.shape, np.uint16)
         for label in marks:
             self.labels[labels == label] = label
         self._outline, self._outlines = outline, np.empty(0)

@@ -6,8 +6,11 @@ leak. So the picture is cut into scraps wherever either says so, and the scraps 
 
 from dataclasses import dataclass
 
+import cv2
 import numba
 import numpy as np
+
+from minimarket.pipeline.spotter.imaging import nearest
 
 _THING, _EDGE, _SEED, _TIGHTNESS, _VOTE = range(5)
 """The outliner's channels, repeated here because finding does not import torch."""
@@ -15,7 +18,7 @@ _FEWEST_PIXELS = 14
 _MOST_SCRAPS = 1500
 _FLAT, _SHALLOW = -3.0, 1.0
 """In the edge's log-odds: below the first there is no edge, and a ridge lower than the second parts nothing."""
-_IN_TWO_MINDS = 0.8
+_IN_TWO_MINDS, _TWO_CAMPS = 0.8, 0.6
 _NEVER = -9.0
 
 
@@ -56,6 +59,30 @@ def group(maps: np.ndarray, width: int, height: int) -> Outlines:
     logits, whose = maps[_THING][inside], coarse[inside]
     medians = [np.median(own) if len(own := logits[whose == part]) else 0 for part in range(len(pairs) + 1)]
     return Outlines(_enlarged(coarse, maps[_THING], width, height), things, 1 / (1 + np.exp(-np.array(medians))))
+
+
+def other_half(maps: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
+    """If the votes within a frame's mask fall into two camps, the part of the mask that is in one of them."""
+    inside = nearest(mask.view(np.uint8), maps.shape[2], maps.shape[1]) > 0
+    votes = maps[_VOTE:, inside].T
+    if len(votes) < 6 * _FEWEST_PIXELS:
+        return None
+    scales = np.ones(votes.shape[1], np.float32)
+    scales[:2] = np.exp(np.clip(maps[_TIGHTNESS, inside].mean() + 1, -1, 3.5))
+    axis = np.linalg.eigh(np.cov((votes * scales).T))[1][:, -1] * scales
+    along = votes @ axis
+    border = along.mean()
+    for _ in range(4):
+        beyond = along > border
+        if not 0.15 < beyond.mean() < 0.85:
+            return None
+        low, high = along[~beyond].mean(), along[beyond].mean()
+        border = (low + high) / 2
+    if high - low < _TWO_CAMPS:
+        return None
+    side = np.tensordot(axis.astype(np.float32), maps[_VOTE:], 1)
+    half = mask & (cv2.resize(side, mask.shape[::-1]) > border)
+    return half if 0 < np.count_nonzero(half) < np.count_nonzero(mask) else None
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, inline="always")
@@ -185,13 +212,12 @@ def _merged(
     owners, halves = np.arange(count), np.zeros(count, np.int64)
     doubts = np.full(count, np.float32(9))
 
-    for a in range(count):
-        _weigh(a, odds, means, areas, borders, ridges)
-    for a in range(count):
-        best[a] = odds[a].max()
+    for scrap in range(count):
+        _weigh(scrap, odds, means, areas, borders, ridges)
+        best[scrap] = odds[scrap].max()
     while count and best.max() > 0:
-        first = best.argmax()
-        second = odds[first].argmax()
+        first = int(best.argmax())
+        second = int(odds[first].argmax())
         a, b = (first, second) if areas[first] >= areas[second] else (second, first)
         if areas[b] > max(0.18 * areas[a], 3 * _FEWEST_PIXELS) and odds[a, b] < min(doubts[a], _IN_TWO_MINDS):
             halves[owners == a], halves[owners == b], doubts[a] = 0, 1, odds[a, b]
@@ -225,7 +251,9 @@ def _weigh(
         votes = np.sqrt(_apart(means[a], means[b], _tightness(means[a if areas[a] > areas[b] else b])))
         if border:
             contact = min(1, border / (1.5 * smaller**0.5))
-            likely = 0.85 - min(votes, 2.5) - 0.3 * contact * (ridges[a, b] / border + 0.6) + 2 / smaller**0.5
+            likely = (
+                0.85 - min(votes, 2.5) - 0.3 * contact * (max(ridges[a, b] / border, _FLAT) + 0.6) + 2 / smaller**0.5
+            )
         else:
             likely = min(0.7 - votes, 0.2)
         odds[a, b] = odds[b, a] = likely

@@ -74,11 +74,8 @@ def _at_one_size(picture: np.ndarray, mask: np.ndarray, most: int) -> Marks:
     # The outline is left out: it changes with the viewpoint, and products of one shape share it.
     inside = cv2.erode(mask, None, borderValue=0)  # type: ignore[call-overload]
     peaks = _peaks(blobs, cv2.erode(inside, None))  # type: ignore[call-overload]
-    slopes = [cv2.Sobel(fine, -1, across, 1 - across, ksize=1) for across in (1, 0)]
-    steepness, angles = cv2.cartToPolar(*slopes)
-    steepness, angles = (
-        cv2.copyMakeBorder(array, *[_MARGIN] * 4, cv2.BORDER_CONSTANT) for array in (steepness * (inside > 0), angles)
-    )
+    steepness, angles = cv2.cartToPolar(cv2.Sobel(fine, -1, 1, 0, ksize=1), cv2.Sobel(fine, -1, 0, 1, ksize=1))
+    steepness, angles = np.pad(steepness * (inside > 0), _MARGIN), np.pad(angles, _MARGIN)
     places = _directed(peaks[np.argsort(-peaks[:, 3], kind="stable")[:most]], steepness, angles)[:most]
     return Marks(_looks(places, steepness, angles), places)
 

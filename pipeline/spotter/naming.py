@@ -10,7 +10,7 @@ import numpy as np
 from minimarket.core.frame import Frame
 from minimarket.pipeline.spotter.describe import HIDDEN, Descriptions, Region, describe, marks_on
 from minimarket.pipeline.spotter.engine import Network
-from minimarket.pipeline.spotter.grouping import group
+from minimarket.pipeline.spotter.grouping import group, other_half
 from minimarket.pipeline.spotter.identity import THRESHOLD, Identity
 from minimarket.pipeline.spotter.imaging import hull_of
 from minimarket.pipeline.spotter.weighing import CHANCE_SPOTS, Weighed
@@ -19,7 +19,7 @@ _FEWEST_PIXELS = 120
 _SURE_ENOUGH, _PER_SURENESS, _LEAST_SURENESS = 0.95, 15, 0.6
 """An outline that the outliner doubts is most often furniture or shadow, which costs it this many log-odds a unit."""
 _CONVINCING = 2.5
-_WORTH_JOINING = -2.5
+_WORTH_JOINING = -1.5
 """The least evidence that makes it worth asking whether a neighbour is the rest of the item."""
 _COPIES_APART, _WIDEST_GAP = 0.035, 0.025
 """Metres."""
@@ -70,7 +70,7 @@ def name_things(
 
 class _Judge:
     def __init__(self, frame: Frame, maps: np.ndarray, identity: Identity, backbone: Network, pool: Executor) -> None:
-        self.frame, self.identity, self.backbone, self.pool = frame, identity, backbone, pool
+        self.frame, self.maps, self.identity, self.backbone, self.pool = frame, maps, identity, backbone, pool
         outlines = group(maps, frame.camera.width, frame.camera.height)
         self.labels, self.sureness = outlines.labels, outlines.sureness.tolist()
         self.things = [parts for parts in outlines.things if self._sureness(parts) >= _LEAST_SURENESS]
@@ -83,17 +83,19 @@ class _Judge:
         """Try a doubtful piece as several things: where its print repeats, or the outliner was in two minds."""
         kept, tried = [], []
         for piece in pieces:
-            if len(middles := _repeats(piece)) > 1:
-                tried.append(self._shared_out(piece, middles))
-            elif len(piece.parts) > 1 and piece.best < _CONVINCING + 2:
+            if len(middles := self._repeats(piece)) > 1:
+                tried.append(self._shared_out(piece, _nearest_middle(piece, middles)))
+            elif len(piece.parts) > 1 and piece.best < _CONVINCING:
                 tried.append((piece, [(part,) for part in piece.parts]))
+            elif piece.best < 0 and (half := other_half(self.maps, self.labels == piece.parts[0])) is not None:
+                tried.append(self._shared_out(piece, half[piece.region.box][piece.region.inside > 0]))
             else:
                 kept.append(piece)
         weighed = {piece.parts: piece for piece in self.weigh([parts for _, split in tried for parts in split])}
         for piece, split in tried:
             shares = [weighed[parts] for parts in split if parts in weighed]
             odds = sorted((share.best for share in shares), reverse=True) + [-np.inf] * 2
-            several = odds[1] > (0 if piece.weighed.fit and len(_repeats(piece)) > 1 else max(piece.best, 0))
+            several = odds[1] > (0 if len(self._repeats(piece)) > 1 else max(piece.best, 0))
             better = odds[0] > max(_CONVINCING, piece.best + 2) and (piece.best < 0 or odds[1] > 0)
             kept += shares if several or better else [piece]
         return kept
@@ -115,6 +117,16 @@ class _Judge:
                     pieces = [union, *(piece for piece in pieces if piece not in (a, b))]
         return pieces
 
+    def _repeats(self, piece: _Piece) -> list[np.ndarray]:
+        """If it is too large for one, the middle of each copy that its print shows, in metres from its box's middle."""
+        middles: list[np.ndarray] = []
+        fit, largest = piece.weighed.fit, self.identity.largest[piece.weighed.fitted]
+        if fit and (np.exp(piece.description.sizes[0, :3]) > 1.1 * largest).any():
+            for copy in fit.copies[fit.copies[:, 0] > max(CHANCE_SPOTS, 0.35 * fit.spots)]:
+                if all(np.linalg.norm(copy[1:] - other) > max(_COPIES_APART, largest[1] / 2) for other in middles):
+                    middles.append(copy[1:])
+        return middles
+
     def _bridged(self, a: _Piece, b: _Piece) -> bool:
         """Whether things, and not bare background, lie between their nearest corners."""
         gaps = np.square(a.hull[:, None] - b.hull).sum(axis=2)
@@ -125,13 +137,10 @@ class _Judge:
     def _sureness(self, parts: tuple[int, ...]) -> float:
         return max(self.sureness[part] for part in parts)
 
-    def _shared_out(self, piece: _Piece, middles: list[np.ndarray]) -> tuple[_Piece, list[tuple[int, ...]]]:
-        """Give each pixel to a new part for the nearest of `middles`. Return the piece under those, and each alone."""
-        rows, columns = np.nonzero(piece.region.inside)
-        places = (np.column_stack([columns, rows]) + 0.5 - np.array(piece.region.inside.shape[::-1]) / 2) / piece.scale
-        nearest = np.square(places[:, None] - np.array(middles)).sum(axis=2).argmin(axis=1)
-        parts = tuple(range(len(self.sureness), len(self.sureness) + len(middles)))
-        self.labels[piece.region.box][rows, columns] = parts[0] + nearest
+    def _shared_out(self, piece: _Piece, shares: np.ndarray) -> tuple[_Piece, list[tuple[int, ...]]]:
+        """Make new parts, numbered from 0 by `shares` for each pixel. Return the piece under those, and each alone."""
+        parts = tuple(range(len(self.sureness), len(self.sureness) + int(shares.max()) + 1))
+        self.labels[piece.region.box][piece.region.inside > 0] = parts[0] + shares
         self.sureness += [self._sureness(piece.parts)] * len(parts)
         self.things.append(parts)
         return replace(piece, parts=parts), [(part,) for part in parts]
@@ -150,14 +159,10 @@ class _Judge:
         return _Piece(parts, region, hull, description, weighed, int(weighed.evidence.argmax()), float(best))
 
 
-def _repeats(piece: _Piece) -> list[np.ndarray]:
-    """The middle of each copy that the print shows, in metres from the middle of the piece's box."""
-    middles: list[np.ndarray] = []
-    if fit := piece.weighed.fit:
-        for copy in fit.copies[fit.copies[:, 0] > max(CHANCE_SPOTS, 0.35 * fit.spots)]:
-            if all(np.linalg.norm(copy[1:] - other) > _COPIES_APART for other in middles):
-                middles.append(copy[1:])
-    return middles
+def _nearest_middle(piece: _Piece, middles: list[np.ndarray]) -> np.ndarray:
+    inside = piece.region.inside
+    places = (np.argwhere(inside) + 0.5 - np.array(inside.shape) / 2)[:, ::-1] / piece.scale
+    return np.square(places[:, None] - np.array(middles)).sum(axis=2).argmin(axis=1)
 
 
 def _is_whole(union: _Piece, a: _Piece, b: _Piece) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from minimarket.pipeline.spotter.marks import Marks
 from minimarket.pipeline.spotter.prints import Fit, Print
 
-_BEYOND_DOUBT, _HOPELESS = 5.5, -9
+_BEYOND_DOUBT, _HOPELESS = 5, -6
 """Log-odds that no reading of the print would overturn."""
 _CANDIDATES, _WITHIN = 3, 5
 _FEW_SPOTS, CHANCE_SPOTS, _MANY_SPOTS, _MOST_GAIN = 3.5, 6, 11, 6
@@ -31,6 +31,8 @@ class Weighed:
     """For each item: the namer's own log-odds against none, which go on rising after the evidence is beyond doubt."""
     fit: Fit | None = None
     """Of the print that fits best, if any was read."""
+    fitted: int = 0
+    """Whose print that is."""
 
 
 def weigh(
@@ -62,8 +64,8 @@ def weigh(
         against_others[others] = np.minimum(against_others[others] + _CAUTION, against_others[leader] + 0.1)
         evidence = _combined(against_none, against_others)
         evidence[others] = np.minimum(evidence[others], min(evidence[leader], 0))
-        return Weighed(evidence, looks, fits[leader])
-    return Weighed(_combined(against_none, against_others), looks, fits[best])
+        return Weighed(evidence, looks, fits[leader], leader)
+    return Weighed(_combined(against_none, against_others), looks, fits[best], best)
 
 
 def _combined(against_none: np.ndarray, against_others: np.ndarray) -> np.ndarray:

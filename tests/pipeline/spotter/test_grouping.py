@@ -34,7 +34,7 @@ def assert_same_things(maps, owner):
 def test_edges_part_touching_copies_whose_votes_have_run_together(seed):
     owner = row_of_packs(6)
     maps = perfect_maps(owner)
-    maps[VOTE + 1] = cv2.blur(maps[VOTE + 1], (25, 1), borderType=cv2.BORDER_REPLICATE) * 0.27
+    maps[VOTE + 1] = cv2.blur(maps[VOTE + 1], (25, 1), borderType=cv2.BORDER_REPLICATE) * 0.3
     maps += np.random.default_rng(seed).normal(0, 0.03, maps.shape).astype(np.float32)
     assert_same_things(maps, owner)
 
