@@ -19,7 +19,9 @@ _FEW_SPOTS, CHANCE_SPOTS, _MANY_SPOTS, _MOST_GAIN = 3.5, 6, 11, 6
 """Another product's print usually fits at few spots, and rarely at more than chance. Many are worth these log-odds."""
 _REPACKED = 0.08
 """The chance that an item's print does not fit because its pack has changed."""
-_PER_MISFIT, _CAUTION = 0.35, 2.0
+_PRINTED, _CLOSE, _NOISE = 0.3, 2.5, 1.5
+"""Items at least this legible are look-alikes if the namer's log-odds are close, and a gap within its noise is none."""
+_PER_MISFIT, _CAUTION = 0.25, 2.0
 """Between look-alikes: the log-odds for a unit of misfit, and the lead that is needed, as a wrong pick is the worse."""
 
 
@@ -53,19 +55,24 @@ def weigh(
         against_none[item] += worth
         against_others[item] += worth
 
+    best, guess = max(fits, key=lambda item: (max(fits[item].spots, CHANCE_SPOTS), looks[item])), likely - doubt
+    rivals = [
+        item
+        for item, fit in fits.items()
+        if item == best
+        or (fits[best].spots > CHANCE_SPOTS and fit.spots > 0.35 * fits[best].spots)
+        or (min(legible[item], legible[best]) > _PRINTED and looks[best] - looks[item] < _CLOSE)
+    ]
     # Look-alikes share most of their print, so only the marks that are nearer to one's than to another's can tell.
-    best = max(fits, key=lambda item: fits[item].spots)
-    if fits[best].spots > CHANCE_SPOTS:
-        rivals = [item for item, fit in fits.items() if fit.spots > 0.35 * fits[best].spots]
-        misfits = np.array([fits[item].misfits.sum() for item in rivals])
-        against_others[rivals] -= _PER_MISFIT * (misfits - misfits.min())
-        leader = max(rivals, key=lambda item: against_others[item])
-        others = [item for item in rivals if item != leader]
-        against_others[others] = np.minimum(against_others[others] + _CAUTION, against_others[leader] + 0.1)
-        evidence = _combined(against_none, against_others)
-        evidence[others] = np.minimum(evidence[others], min(evidence[leader], 0))
-        return Weighed(evidence, looks, fits[leader], leader)
-    return Weighed(_combined(against_none, against_others), looks, fits[best], best)
+    misfits = np.array([fits[item].misfits.sum() for item in rivals])
+    standing = np.minimum(guess[rivals] + _NOISE, guess[rivals].max()) - _PER_MISFIT * misfits
+    leader = rivals[int(standing.argmax())]
+    others = [item for item in rivals if item != leader]
+    against_others[rivals] = standing - standing.max() + against_others[rivals].max()
+    against_others[others] = np.minimum(against_others[others] + _CAUTION, against_others[leader] + 0.1)
+    evidence = _combined(against_none, against_others)
+    evidence[others] = np.minimum(evidence[others], min(evidence[leader], 0) - 0.01)
+    return Weighed(evidence, looks, fits[leader], leader)
 
 
 def _combined(against_none: np.ndarray, against_others: np.ndarray) -> np.ndarray:
