@@ -42,7 +42,7 @@ def main(run: Path, folder: Path) -> None:
 
     backbone, picture = read_backbone(run / "backbone.safetensors")[0], torch.tensor(frames[0].color[None, :476, :630])
     with torch.inference_mode():
-        plain = best(lambda: backbone(picture))
+        plain = best(lambda: backbone(picture, torch.arange(34 * 45)))
     times = [on_disk[path] for path in small]
     print(f"One float32 pass of the backbone over 640×480: {plain:.3f} s")
     print(
