@@ -15,6 +15,8 @@ from minimarket.pipeline.spotter.viewpoint import MIN_POINTS, Viewpoint, find_vi
 _MAX_PIXELS = 750_000
 _COARSER = 0.85
 """A little coarser than the camera's own pixels, so that nearly every pixel gets a point."""
+_SPECKS, _GLARE = 0.02, 0.05
+"""The radius of the holes that are coloured in, as a share of the picture's height: in a view, and in a scene."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,13 @@ def framed(cloud: Cloud) -> Framed | None:
     if cloud.grid and (frame := _organised(cloud, measured, *cloud.grid)):
         return Framed(frame)
     real = cloud if measured.all() else cloud.select(measured)
-    frame, seen = photograph(real, find_viewpoint(real.points))
+    frame, seen = photograph(real, find_viewpoint(real.points), _GLARE)
     pixels = np.full(len(cloud), -1, np.int32)
     pixels[measured] = seen
     return Framed(frame, pixels)
 
 
-def photograph(cloud: Cloud, viewpoint: Viewpoint) -> tuple[Frame, np.ndarray]:
+def photograph(cloud: Cloud, viewpoint: Viewpoint, holes: float = _SPECKS) -> tuple[Frame, np.ndarray]:
     """The picture of a cloud without holes, and the pixel that shows each point, or -1."""
     points = moved(cloud.points, np.linalg.inv(viewpoint.pose)).astype(np.float32, copy=False)
     few = points[:: max(1, len(points) // 20_000)]
@@ -49,10 +51,12 @@ def photograph(cloud: Cloud, viewpoint: Viewpoint) -> tuple[Frame, np.ndarray]:
     low, high = slopes.min(axis=0) - 0.01, slopes.max(axis=0) + 0.01
     focal = float(min(_COARSER * viewpoint.focal, (_MAX_PIXELS / np.prod(high - low)) ** 0.5))
     width, height = (int(side) + 2 for side in (high - low) * focal)
-    return seen_through(points, cloud.colors, Pinhole(width, height, focal, focal, *(-low * focal).tolist()))
+    return seen_through(points, cloud.colors, Pinhole(width, height, focal, focal, *(-low * focal).tolist()), holes)
 
 
-def seen_through(points: np.ndarray, colors: np.ndarray | None, lens: Pinhole) -> tuple[Frame, np.ndarray]:
+def seen_through(
+    points: np.ndarray, colors: np.ndarray | None, lens: Pinhole, holes: float = _SPECKS
+) -> tuple[Frame, np.ndarray]:
     """The same, for points that are in the frame of a known camera."""
     depth, pixels = _nearest_depths(points, lens.width, lens.height, lens.fx, lens.fy, lens.cx, lens.cy)
     # A lone pixel that its neighbours hide is a far surface showing between the points of a near one.
@@ -60,13 +64,13 @@ def seen_through(points: np.ndarray, colors: np.ndarray | None, lens: Pinhole) -
     closed = cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     np.divide(1, closed, out=depth, where=closed > 1.03 * nearness)
     color, known = _gather(points, np.zeros((len(points), 3), np.uint8) if colors is None else colors, depth, pixels)
-    return Frame(colored_holes(color, known), depth, lens), pixels
+    return Frame(colored_holes(color, known, holes), depth, lens), pixels
 
 
-def colored_holes(color: np.ndarray, known: np.ndarray) -> np.ndarray:
+def colored_holes(color: np.ndarray, known: np.ndarray, holes: float = _SPECKS) -> np.ndarray:
     """A cloud has no colour where it has no depth. Small holes take their surroundings' colour, large ones grey."""
     color = filled(color, known).copy()
-    side = 2 * max(2, len(color) // 50) + 1
+    side = 2 * max(2, int(len(color) * holes)) + 1
     color[cv2.morphologyEx(known.view(np.uint8), cv2.MORPH_CLOSE, np.ones((side, side), np.uint8)) == 0] = 110
     return color
 
@@ -96,7 +100,7 @@ def _organised(cloud: Cloud, measured: np.ndarray, height: int, width: int) -> F
     depth = np.where(measured, depth, 0).astype(np.float32).reshape(height, width)
     color = cloud.colors.reshape(height, width, 3)
     if not measured.all() and cloud.colors[~measured][::16].std(axis=0).max() < 1:
-        color = colored_holes(color, depth > 0)
+        color = colored_holes(color, depth > 0, _GLARE)
     return Frame(color, depth, Pinhole(width, height, fx, fy, float(across @ axis), float(down @ axis)))
 
 
