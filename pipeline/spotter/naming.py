@@ -16,7 +16,7 @@ from minimarket.pipeline.spotter.imaging import hull_of
 from minimarket.pipeline.spotter.weighing import CHANCE_SPOTS, Weighed
 
 _FEWEST_PIXELS = 120
-_SURE_ENOUGH, _PER_SURENESS, _LEAST_SURENESS = 0.95, 15, 0.6
+_SURE_ENOUGH, _PER_SURENESS, _LEAST_SURENESS = 0.95, 15, 0.75
 """An outline that the outliner doubts is most often furniture or shadow, which costs it this many log-odds a unit."""
 _CONVINCING = 2.5
 _WORTH_JOINING = -1.5
@@ -83,7 +83,9 @@ class _Judge:
         """Try a doubtful piece as several things: where its print repeats, or the outliner was in two minds."""
         kept, tried = [], []
         for piece in pieces:
-            if len(middles := self._repeats(piece)) > 1:
+            if self._sureness(piece.parts) < _SURE_ENOUGH:
+                kept.append(piece)
+            elif len(middles := self._repeats(piece)) > 1:
                 tried.append(self._shared_out(piece, _nearest_middle(piece, middles)))
             elif len(piece.parts) > 1 and piece.best < _CONVINCING:
                 tried.append((piece, [(part,) for part in piece.parts]))
