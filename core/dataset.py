@@ -204,6 +204,8 @@ def finished_items(path: PathLike) -> list[Item]:
 
 def choose_item(wanted: str, names: Mapping[str, str], where: object) -> str:
     """The key of the item that a user's code or name means. `names` maps the keys in `where` to their names."""
+    if not isinstance(wanted, str):
+        raise MinimarketError(f"{wanted!r} is not text. Put a code in quotes, since its leading zeros matter.")
     if (key := as_code(wanted) or wanted) in names:
         return key
     matches = [key for key, name in names.items() if _plain(wanted) in (_plain(name), _plain(key))]

@@ -65,7 +65,9 @@ def _as_pinhole(given: Any, width: int, height: int) -> Pinhole:
         numbers = np.asarray(given, float).ravel()
     except (TypeError, ValueError):
         numbers = np.empty(0)
-    numbers = numbers[[0, 4, 2, 5]] if len(numbers) == 9 else numbers
+    numbers = numbers[[0, 4, 2, 5]] if len(numbers) == 9 and not numbers[6:8].any() else numbers
     if len(numbers) != 4 or not np.isfinite(numbers).all() or numbers[:2].min() <= 0:
         raise MinimarketError(f"intrinsics is {given!r}. Give (fx, fy, cx, cy) in pixels, or the 3×3 camera matrix.")
+    if numbers[:2].max() > 1.15 * numbers[:2].min() and np.abs(numbers[2:] / (width, height) - 0.5).max() > 0.3:
+        raise MinimarketError(f"intrinsics is {given!r}, which seems out of order. Give (fx, fy, cx, cy).")
     return Pinhole(width, height, *numbers.tolist())

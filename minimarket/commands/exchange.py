@@ -146,4 +146,5 @@ def export(
     if json:
         print_json({"files": files})
     else:
-        print("\n".join(f"Wrote {file}" for file in files))
+        more = f", and {len(files) - 4:,} more files" * (len(files) > 4)
+        print("\n".join(f"Wrote {file}" for file in files[:4]) + more)

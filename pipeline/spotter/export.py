@@ -31,4 +31,4 @@ def export_onnx(run: PathLike, out: PathLike, *, overwrite: bool = False) -> lis
     for file in copied:
         write_bytes(file, (opened.folder / file.name).read_bytes())
     write_json(record, {"format": FORMAT, "threshold": THRESHOLD, "items": items})
-    return [*copied, record]
+    return [record, *copied]

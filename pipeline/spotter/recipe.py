@@ -1,4 +1,4 @@
-"""How much `spotter` learns from. The defaults take a little over 20 minutes on two cores."""
+"""How much `spotter` learns from. The defaults take up to half an hour on two cores, for 29 items."""
 
 from collections.abc import Mapping
 from pathlib import Path

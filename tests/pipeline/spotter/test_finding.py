@@ -54,7 +54,13 @@ def test_arrays_mean_the_same_however_a_camera_library_gives_them(spotter, table
         spotter.find(np.dstack([color, color[..., 0]]), millimetres[..., None], lens, depth_scale=0.001),
     ]
     assert len({repr([(thing.name, thing.score, thing.centre) for thing in found]) for found in answers}) == 1
-    for wrong, cause in [((color, millimetres * 1.0, lens), "depth_scale"), ((color, millimetres[1:], lens), "Align")]:
+    for wrong, cause in [
+        ((color, millimetres * 1.0, lens), "depth_scale"),
+        ((color, millimetres[1:], lens), "Align"),
+        ((color, millimetres, (lens.cx, lens.cy, lens.fx, lens.fy)), "out of order"),
+        ((color, millimetres, lens.matrix.T), "camera matrix"),
+        ((color, millimetres, lens, 5410126116953), "quotes"),
+    ]:
         with pytest.raises(MinimarketError, match=cause):
             spotter.find(*wrong)
 
