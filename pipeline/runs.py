@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -113,18 +113,22 @@ def training_run(path: PathLike, wanted: RunRecord, overwrite: bool = False, ext
     If its `record.finished` is set, there is nothing left to do. Another job's run is refused, unless `overwrite`
     starts afresh or `extend` lets the items and data differ. A folder with other files in it is always refused.
     """
+    folder = Path(path)
+    with locked(folder, RECORD, "run"), closing(_begin(folder, wanted, overwrite, extend)) as run:
+        yield run
+
+
+def locked(folder: Path, record: str, kind: str) -> AbstractContextManager[object]:
+    """Hold a folder that is new, empty or has this `record`, so that no second process trains in it."""
     from filelock import FileLock, Timeout
 
-    folder = Path(path)
-    if folder.exists() and not is_run(folder) and (folder.is_file() or visible(folder)):
-        raise MinimarketError(f"{folder}: already exists and is not a run. Choose another --out.")
+    if folder.exists() and not (folder / record).is_file() and (folder.is_file() or visible(folder)):
+        raise MinimarketError(f"{folder}: already exists and is not a {kind}. Choose another --out.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
+        return FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout:
         raise MinimarketError(f"{folder}: is being trained by another process. Wait for it, or stop it.") from None
-    with lock, closing(_begin(folder, wanted, overwrite, extend)) as run:
-        yield run
 
 
 def _begin(folder: Path, wanted: RunRecord, overwrite: bool, extend: bool) -> Run:

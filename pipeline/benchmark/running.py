@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from minimarket.core.dataset import choose_item
@@ -22,6 +21,7 @@ from minimarket.pipeline.benchmark.supervisor import supervise
 from minimarket.pipeline.chunk import chunk
 from minimarket.pipeline.evaluate import read_labelled
 from minimarket.pipeline.points.samples import Fresh
+from minimarket.pipeline.runs import locked
 
 _PAPERS_LOOK_ALIKE = {"5410126116953": "5034660021445"}
 
@@ -29,16 +29,8 @@ _PAPERS_LOOK_ALIKE = {"5410126116953": "5034660021445"}
 @contextmanager
 def claimed(path: Path) -> Iterator[Folder]:
     """A benchmark's folder, new or begun, locked against a second benchmark."""
-    begun = (path / STUDY).is_file()
-    if path.exists() and not begun and (path.is_file() or visible(path)):
-        raise MinimarketError(f"{path}: already exists and is not a benchmark's folder. Choose another --out.")
-    path.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(path / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise MinimarketError(f"{path}: another benchmark is running in it. Wait for it, or stop it.") from None
-    with lock:
-        if not begun:
+    with locked(path, STUDY, "benchmark's folder"):
+        if not (path / STUDY).is_file():
             Folder(path).save_study(None)
         yield Folder(path)
 

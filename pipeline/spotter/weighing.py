@@ -4,7 +4,7 @@ The namer knows an item by its overall look, which a rival's pack can share and 
 fits a view, spot for spot, is nearly proof; but only some items have any, and it shows only from near enough.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,14 +55,7 @@ def weigh(
         against_none[item] += worth
         against_others[item] += worth
 
-    best, guess = max(fits, key=lambda item: (max(fits[item].spots, CHANCE_SPOTS), looks[item])), likely - doubt
-    rivals = [
-        item
-        for item, fit in fits.items()
-        if item == best
-        or (fits[best].spots > CHANCE_SPOTS and fit.spots > 0.35 * fits[best].spots)
-        or (min(legible[item], legible[best]) > _PRINTED and looks[best] - looks[item] < _CLOSE)
-    ]
+    rivals, guess = _look_alikes(fits, looks, legible), likely - doubt
     # Look-alikes share most of their print, so only the marks that are nearer to one's than to another's can tell.
     misfits = np.array([fits[item].misfits.sum() for item in rivals])
     standing = np.minimum(guess[rivals] + _NOISE, guess[rivals].max()) - _PER_MISFIT * misfits
@@ -73,6 +66,18 @@ def weigh(
     evidence = _combined(against_none, against_others)
     evidence[others] = np.minimum(evidence[others], min(evidence[leader], 0) - 0.01)
     return Weighed(evidence, looks, fits[leader], leader)
+
+
+def _look_alikes(fits: Mapping[int, Fit], looks: np.ndarray, legible: Sequence[float]) -> list[int]:
+    """The likeliest item, and those whose print fits too or which the namer can hardly tell from it."""
+    best = max(fits, key=lambda item: (max(fits[item].spots, CHANCE_SPOTS), looks[item]))
+    return [
+        item
+        for item, fit in fits.items()
+        if item == best
+        or (fits[best].spots > CHANCE_SPOTS and fit.spots > 0.35 * fits[best].spots)
+        or (min(legible[item], legible[best]) > _PRINTED and looks[best] - looks[item] < _CLOSE)
+    ]
 
 
 def _combined(against_none: np.ndarray, against_others: np.ndarray) -> np.ndarray:

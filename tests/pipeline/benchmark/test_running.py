@@ -157,7 +157,7 @@ def test_bad_options_are_refused_before_a_folder_is_made(run, tmp_path, options,
 
 
 def test_a_folder_of_other_files_and_one_in_use_are_refused(run, tmp_path):
-    with claimed(tmp_path / "out"), pytest.raises(MinimarketError, match="another benchmark"):
+    with claimed(tmp_path / "out"), pytest.raises(MinimarketError, match="another process"):
         run()
     (tmp_path / "out/benchmark.json").rename(tmp_path / "out/mine.json")
     with pytest.raises(MinimarketError, match="not a benchmark's folder"):
