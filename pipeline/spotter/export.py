@@ -20,7 +20,7 @@ def export_onnx(run: PathLike, out: PathLike, *, overwrite: bool = False) -> lis
         )
     identity = Identity(opened.folder)
     items = [
-        {"code": key, "name": name, "print": Store(opened.folder).path("print", key).name, "legible": legible}
+        {"code": key, "name": name, "print": Store(opened.folder).print_file(key).name, "legible": legible}
         for (key, name), legible in zip(identity.names.items(), identity.legible, strict=True)
     ]
     copied = [Path(out) / f"{name}.onnx" for name in (BACKBONE, OUTLINER, IDENTITY)]

@@ -39,9 +39,12 @@ class _Piece:
     hull: np.ndarray
     description: Descriptions
     weighed: Weighed
-    item: int
     best: float
-    """The log-odds that it is that item."""
+    """The log-odds that it is its likeliest item."""
+
+    @property
+    def item(self) -> int:
+        return int(self.weighed.evidence.argmax())
 
     @property
     def partly_hidden(self) -> bool:
@@ -81,12 +84,13 @@ class _Judge:
 
     def part(self, pieces: list[_Piece]) -> list[_Piece]:
         """Try a doubtful piece as several things: where its print repeats, or the outliner was in two minds."""
-        kept, tried = [], []
+        kept, tried, repeating = [], [], set()
         for piece in pieces:
             if self._sureness(piece.parts) < _SURE_ENOUGH:
                 kept.append(piece)
             elif len(middles := self._repeats(piece)) > 1:
                 tried.append(self._shared_out(piece, _nearest_middle(piece, middles)))
+                repeating.add(tried[-1][0])
             elif len(piece.parts) > 1 and piece.best < _CONVINCING:
                 tried.append((piece, [(part,) for part in piece.parts]))
             elif piece.best < 0 and (half := other_half(self.maps, self.labels == piece.parts[0])) is not None:
@@ -97,7 +101,7 @@ class _Judge:
         for piece, split in tried:
             shares = [weighed[parts] for parts in split if parts in weighed]
             odds = sorted((share.best for share in shares), reverse=True) + [-np.inf] * 2
-            several = odds[1] > (0 if len(self._repeats(piece)) > 1 else max(piece.best, 0))
+            several = odds[1] > (0 if piece in repeating else max(piece.best, 0))
             better = odds[0] > max(_CONVINCING, piece.best + 2) and (piece.best < 0 or odds[1] > 0)
             kept += shares if several or better else [piece]
         return kept
@@ -158,7 +162,7 @@ class _Judge:
         weighed = self.identity.weigh(description, lambda: marks_on(self.frame, region, description))
         best = weighed.evidence.max() - _PER_SURENESS * max(_SURE_ENOUGH - self._sureness(parts), 0)
         hull = hull_of(region.inside) + np.array([side.start for side in region.box[::-1]], np.int32)
-        return _Piece(parts, region, hull, description, weighed, int(weighed.evidence.argmax()), float(best))
+        return _Piece(parts, region, hull, description, weighed, float(best))
 
 
 def _nearest_middle(piece: _Piece, middles: list[np.ndarray]) -> np.ndarray:

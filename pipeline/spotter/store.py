@@ -27,26 +27,29 @@ class Store:
 
     def has(self, key: str, source: str) -> bool:
         """Whether it holds examples of this item that were made from these views."""
-        return self.holds(key) and read_notes(self.path("examples", key))["source"] == source
+        return self.holds(key) and read_notes(self._path("examples", key))["source"] == source
 
     def holds(self, key: str) -> bool:
-        return self.path("examples", key).is_file()
+        return self._path("examples", key).is_file()
 
     def put(self, key: str, source: str, study: Study) -> None:
         arrays = {name: array.astype(np.float16) for name, array in vars(study.examples).items()}
         arrays |= {"trial_looks": study.trials.looks, "trial_places": study.trials.places}
-        write_tensors(self.path("examples", key), arrays, {"item": key, "source": source})
+        write_tensors(self._path("examples", key), arrays, {"item": key, "source": source})
 
     def get(self, key: str) -> Study:
-        arrays = read_tensors(self.path("examples", key))[0]
+        arrays = read_tensors(self._path("examples", key))[0]
         trials = Marks(arrays.pop("trial_looks"), arrays.pop("trial_places"))
         return Study(Descriptions(**{name: array.astype(np.float32) for name, array in arrays.items()}), trials)
 
     def put_print(self, key: str, marks: Marks) -> None:
-        write_tensors(self.path("print", key), vars(marks), {"item": key})
+        write_tensors(self.print_file(key), vars(marks), {"item": key})
 
     def get_print(self, key: str) -> Marks:
-        return Marks(**read_tensors(self.path("print", key))[0])
+        return Marks(**read_tensors(self.print_file(key))[0])
 
-    def path(self, kind: str, key: str) -> Path:
+    def print_file(self, key: str) -> Path:
+        return self._path("print", key)
+
+    def _path(self, kind: str, key: str) -> Path:
         return self.folder / f"{kind}-{hashlib.sha256(key.encode()).hexdigest()[:16]}.safetensors"
