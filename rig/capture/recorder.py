@@ -35,7 +35,7 @@ class Recorder:
         self._station, self._rig, self._plan = station, station.rig, station.plan
         self._draft, self._filer, self._emit = draft, filer, emit
         self._screens = {name: Screen(name, self._plan.levels) for name in station.cutters}
-        self._filing: deque[tuple[int, Future[None]]] = deque()
+        self._filing: deque[tuple[int, Future[int]]] = deque()
         self._attempts: Counter[int] = Counter()
         self._reconnections = self._restarts = 0
         self._angle_known = self._searched = False
@@ -89,7 +89,7 @@ class Recorder:
         for view in draft.item.brightest():
             if view.picture and not self._codes.settled:
                 self._read_code((draft.item.folder / view.picture.color).read_bytes(), view.camera, view.step or 0)
-        self._report()
+        self._report(len(draft.item.views))
 
     def _record(self) -> None:
         station, saved = self._station, set(self._draft.steps)
@@ -115,7 +115,8 @@ class Recorder:
             for name, cutter in self._station.cutters.items()
         }
 
-    def _file(self, step: int, developing: dict[str, Future[Take]]) -> None:
+    def _file(self, step: int, developing: dict[str, Future[Take]]) -> int:
+        """Return how many views are saved with this step. By the time that is reported, the next may be in too."""
         degrees, takes, faults = self._plan.degrees(step), {}, []
         for name, future in developing.items():
             try:
@@ -131,6 +132,7 @@ class Recorder:
             if jpeg := take.exposures[-1].jpeg:
                 self._read_code(jpeg, name, step)
         self._draft.add(step, self._plan.levels, takes, self._station.poses(degrees))
+        return len(self._draft.item.views)
 
     def _read_code(self, jpeg: bytes, camera: str | None, step: int) -> None:
         self._codes.read_jpeg(jpeg, (camera, round(degrees := self._plan.degrees(step))))
@@ -162,7 +164,7 @@ class Recorder:
         while len(self._filing) > leave:
             step, filed = self._filing.popleft()
             try:
-                filed.result()
+                saved = filed.result()
             except FrameMissed as fault:
                 self._attempts[step] += 1
                 if self._attempts[step] >= MOST_ATTEMPTS:
@@ -171,7 +173,7 @@ class Recorder:
                 again.append(step)
             else:
                 self._reconnections = 0
-                self._report()
+                self._report(saved)
         return again
 
     def _finish_filing(self) -> None:
@@ -224,9 +226,9 @@ class Recorder:
                     raise _GaveUp(str(still)) from None
                 rig.clock.sleep(1)
 
-    def _report(self) -> None:
+    def _report(self, saved: int) -> None:
         total = self._plan.steps * len(self._plan.levels) * len(self._screens)
-        self._emit(Saved(len(self._draft.item.views), total))
+        self._emit(Saved(saved, total))
 
 
 class _GaveUp(DeviceFault):

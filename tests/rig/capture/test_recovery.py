@@ -1,3 +1,5 @@
+from concurrent.futures import wait
+
 import numpy as np
 import pytest
 
@@ -6,6 +8,7 @@ from minimarket.core.errors import MinimarketError
 from minimarket.rig.capture.capturing import record_item
 from minimarket.rig.capture.checking import check
 from minimarket.rig.capture.events import Restarted, Resumed, Retaking, Saved
+from minimarket.rig.capture.recorder import Recorder
 from minimarket.rig.config import TableConfig
 from minimarket.rig.geometry import spin
 from minimarket.rig.sim.faults import Fault
@@ -39,6 +42,17 @@ def half_done(world, dataset, **options):
 
 def checksums(item):
     return {view.checksum for view in item.views}
+
+
+def test_progress_counts_step_by_step_even_when_filing_is_ahead_of_it(tmp_path, world, monkeypatch):
+    spoiled = Recorder._spoiled
+
+    def after_all_filing(recorder, leave):
+        wait([filed for _, filed in recorder._filing])
+        return spoiled(recorder, leave)
+
+    monkeypatch.setattr(Recorder, "_spoiled", after_all_filing)
+    assert [event.views for event in record(world, tmp_path)[1]] == list(range(0, 25, 4))
 
 
 @pytest.mark.parametrize(("index", "turned"), [(0, 0), (0, 133.3), (2, 181), (3, 47), (4, 290.5), (6, 95)])
