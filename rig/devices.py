@@ -78,6 +78,21 @@ class RealClock:
         time.sleep(seconds)
 
 
+class ListeningClock:
+    """Seconds spent waiting for a device, for one who polls it at least twenty times a second.
+
+    A longer gap between two readings is this computer's stall, and must not count as the device's silence.
+    """
+
+    def __init__(self) -> None:
+        self._seconds, self._last = 0.0, time.monotonic()
+
+    def now(self) -> float:
+        before, self._last = self._last, time.monotonic()
+        self._seconds += min(self._last - before, 0.1)
+        return self._seconds
+
+
 class Device(Protocol):
     def open(self) -> None:
         """Connect, or raise DeviceFault. A closed device can be opened again."""

@@ -8,6 +8,7 @@ import numpy as np
 import pyrealsense2 as rs
 
 from minimarket.rig.config import CameraConfig
+from minimarket.rig.devices import ListeningClock
 from minimarket.rig.drivers.windows import STREAMS, Windows
 
 _SETTLING_FRAMES = 6
@@ -25,8 +26,8 @@ class FrameReader:
         self.settled: Future[bool] = Future()
         self.stamped_on_arrival = False
         self._queue, self._config, self._called, self._patience = queue, config, called, patience
-        self._wall_lead = min((_wall_lead() for _ in range(5)), key=lambda bounds: bounds[1] - bounds[0])
-        self._heard = dict.fromkeys(STREAMS, time.monotonic())
+        self._wall_lead = wall_lead()
+        self._clock, self._heard = ListeningClock(), dict.fromkeys(STREAMS, 0.0)
         self._numbers = dict.fromkeys(STREAMS, -1)
         self._counts = dict.fromkeys(STREAMS, 0)
         self._stopped = False
@@ -41,9 +42,9 @@ class FrameReader:
     def _read(self) -> None:
         fault = f"{self._called} stopped sending frames. Check its cable, and run `minimarket doctor`."
         try:
-            while not self._stopped and time.monotonic() - min(self._heard.values()) < self._patience:
+            while not self._stopped and self._clock.now() - min(self._heard.values()) < self._patience:
                 arrived, frame = self._queue.try_wait_for_frame(50)
-                least, most = _wall_lead()
+                least, most = wall_lead()
                 if least > self._wall_lead[1] + _CLOCK_ERROR or most < self._wall_lead[0] - _CLOCK_ERROR:
                     # The SDK dates frames by the wall clock, and follows a jump of it only slowly.
                     fault = f"{self._called}: the computer's clock was set during the capture. Run it again."
@@ -58,11 +59,10 @@ class FrameReader:
     def _take(self, frame: rs.frame) -> None:
         stream = "depth" if frame.profile.stream_type() == rs.stream.depth else "color"
         domain, stamp = frame.frame_timestamp_domain, frame.timestamp / 1000 - self._wall_lead[0]
-        now = time.monotonic()
-        undated = domain == rs.timestamp_domain.hardware_clock or not -0.05 < now - stamp < self._patience
+        undated = domain == rs.timestamp_domain.hardware_clock or not -0.05 < time.monotonic() - stamp < self._patience
         if undated or frame.frame_number == self._numbers[stream]:
             return
-        self._numbers[stream], self._heard[stream] = frame.frame_number, now
+        self._numbers[stream], self._heard[stream] = frame.frame_number, self._clock.now()
         self._counts[stream] += 1
         on_arrival = domain == rs.timestamp_domain.system_time
         if self.settled.done():
@@ -84,7 +84,8 @@ def exposure_span(exposure: float, fps: int, stamped_on_arrival: bool) -> tuple[
     return -exposure - _CLOCK_ERROR, 1 / fps + _CLOCK_ERROR
 
 
-def _wall_lead() -> tuple[float, float]:
+def wall_lead() -> tuple[float, float]:
     """Bounds on how far the wall clock is ahead of `time.monotonic`. The thread may be paused between readings."""
-    before, wall, after = time.monotonic(), time.time(), time.monotonic()
+    readings = [(time.monotonic(), time.time(), time.monotonic()) for _ in range(3)]
+    before, wall, after = min(readings, key=lambda reading: reading[2] - reading[0])
     return wall - after, wall - before

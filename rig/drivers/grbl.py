@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import serial
 
 from minimarket.rig.config import TableConfig
-from minimarket.rig.devices import AngleLost, DeviceFault
+from minimarket.rig.devices import AngleLost, DeviceFault, ListeningClock
 
 FULL_LIGHT = 1000
 MAX_PULSE_RATE = 30_000
@@ -35,7 +35,7 @@ class Grbl:
         self.was_alarmed = False
         self.changed: dict[int, tuple[float, float]] = {}
         """The settings that the last start wrote, each with its old and new value."""
-        self._boot, self._patience = boot, patience
+        self._boot, self._patience, self._clock = boot, patience, ListeningClock()
         self._line: serial.Serial | None = None
         self._heard = b""
         self._users: set[object] = set()
@@ -69,7 +69,7 @@ class Grbl:
                 # A reset alone stops the motor dead, which could throw the item off.
                 with suppress(OSError, DeviceFault):
                     self._line.write(_BRAKE)
-                    deadline = time.monotonic() + self._speed / self.drive.acceleration + 0.5
+                    deadline = self._clock.now() + self._speed / self.drive.acceleration + self._patience
                     while self._status(deadline)[0] in ("Run", "Hold:1"):
                         time.sleep(0.02)
             finally:
@@ -79,7 +79,7 @@ class Grbl:
         """Send one line and return what Grbl says before its `ok`. It may wait on motion for `takes` seconds."""
         with self._talking() as line:
             line.write(command.encode("ascii") + b"\n")
-            deadline = time.monotonic() + takes + self._patience
+            deadline = self._clock.now() + takes + self._patience
             said: list[str] = []
             while (reply := self._reply(deadline)) != "ok":
                 if reply.startswith("error:"):
@@ -90,7 +90,7 @@ class Grbl:
     def pulses(self) -> int:
         """Where the motor rests, by Grbl's count."""
         with self._talking():
-            state, position = self._status(time.monotonic() + self._patience)
+            state, position = self._status(self._clock.now() + self._patience)
             if state != "Idle":
                 raise self._lost(f"is in the state {state}", "Check that nothing shorts its pins A0 to A2.")
             return round(position * self._scale)
@@ -108,7 +108,7 @@ class Grbl:
 
     def _connect(self) -> None:
         try:
-            self._line = serial.Serial(self.port, self.drive.baud, timeout=0.05, write_timeout=1, exclusive=True)
+            self._line = serial.Serial(self.port, self.drive.baud, timeout=0.05, write_timeout=9, exclusive=True)
         except (OSError, ValueError) as error:
             raise DeviceFault(f"{self.port}: {_why_not_open(error)}") from None
         self._heard, self.changed = b"", {}
@@ -117,7 +117,7 @@ class Grbl:
             identity = " ".join(self.send("$I"))
             if "[VER:1.1" not in identity or not re.search(r"\[OPT:\w*V", identity):
                 raise DeviceFault(f"{self.port}: is not Grbl 1.1 with spindle PWM. Flash stock Grbl 1.1 onto it.")
-            self.was_alarmed = self._status(time.monotonic() + self._patience)[0] == "Alarm"
+            self.was_alarmed = self._status(self._clock.now() + self._patience)[0] == "Alarm"
             if self.was_alarmed:
                 self.send("$X")
             # A stored start-up line may have lit the lamp, or set the table going.
@@ -137,7 +137,7 @@ class Grbl:
         for reset in (False, True, True):
             if reset:
                 self._line.write(_RESET)
-            deadline = time.monotonic() + (self._patience if reset else self._boot)
+            deadline = self._clock.now() + (self._patience if reset else self._boot)
             while (said := self._read(deadline)) is not None:
                 if said.startswith("Grbl"):
                     self._drain()
@@ -150,7 +150,7 @@ class Grbl:
         """Read past the messages that follow a banner: the answer to a status request comes after them."""
         assert self._line
         self._line.write(_REPORT)
-        deadline = time.monotonic() + self._patience
+        deadline = self._clock.now() + self._patience
         while (said := self._read(deadline)) is not None and not said.startswith("<"):
             if said.startswith("Grbl"):  # A second restart swallowed the request.
                 self._line.write(_REPORT)
@@ -201,11 +201,11 @@ class Grbl:
         while b"\n" not in self._heard:
             if self._stopping or self._line is None:
                 raise self._lost("was closed", "Open the rig again.")
-            late = time.monotonic() > deadline
+            late = self._clock.now() > deadline
             self._heard = self._heard[-1000:] + self._line.read(self._line.in_waiting or 1)
             if late and b"\n" not in self._heard:
                 return None
-        if time.monotonic() > deadline + self._patience:  # Something else is on this port, and never stops talking.
+        if self._clock.now() > deadline + self._patience:  # Something else is on this port, and never stops talking.
             return None
         said, self._heard = self._heard.split(b"\n", 1)
         return said.decode("ascii", "replace").strip()

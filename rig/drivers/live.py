@@ -83,10 +83,12 @@ def _paired(pipeline: rs.pipeline, device: rs.device) -> Iterator[Frame]:
     # In a recording, a stream that has a gap may come back.
     patience, unpaired = (_PLAYBACK_PATIENCE_MS, 0) if device.is_playback() else (_PATIENCE_MS, 30)
     while waited < patience:
+        # Asked first, since the last frame may come between the wait and the question.
+        ended = device.is_playback() and device.as_playback().current_status() == rs.playback_status.stopped
         came, frames = pipeline.try_wait_for_frames(100)
         waited += unpaired if came else 100
         if not came:
-            if device.is_playback() and device.as_playback().current_status() == rs.playback_status.stopped:
+            if ended:
                 return
             continue
         depth, color = frames.get_depth_frame(), frames.get_color_frame()

@@ -10,7 +10,7 @@ from pathlib import Path
 from minimarket.rig.assembly import Rig
 from minimarket.rig.config import RigConfig
 from minimarket.rig.devices import Optics, RealClock, Snapshot
-from minimarket.rig.drivers import build_table_and_light
+from minimarket.rig.drivers.grbl import Grbl, GrblLight, GrblTurntable
 from minimarket.rig.drivers.realsense import RealSenseCamera
 from minimarket.rig.emulated.cameras import EmulatedBus, EmulatedCamera
 from minimarket.rig.emulated.controller import EmulatedController
@@ -35,7 +35,7 @@ def emulate(
 ) -> Iterator[Emulation]:
     """The rig that `config` lays out, whatever drivers it names. A simulated world has the `optics` and the `film`.
 
-    The cameras get the `patience` that rendering their frames on a busy computer calls for.
+    The drivers get the `patience` that emulating their devices on a busy computer calls for.
     """
     mechanics = Mechanics(config.table.pulses_per_turn)
     cameras = [
@@ -63,4 +63,6 @@ def emulate(
             }
         )
         drivers = {camera.name: RealSenseCamera(camera, bus, patience) for camera in real.cameras}
-        yield Emulation(Rig(real, RealClock(), dict(drivers), *build_table_and_light(real)), bus, controller, mechanics)
+        grbl = Grbl(str(controller.port), real.table, patience=patience)
+        rig = Rig(real, RealClock(), dict(drivers), GrblTurntable(grbl), GrblLight(grbl))
+        yield Emulation(rig, bus, controller, mechanics)

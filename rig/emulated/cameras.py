@@ -12,6 +12,7 @@ import pyrealsense2 as rs
 
 from minimarket.core.camera import Pinhole
 from minimarket.rig.devices import Optics, Snapshot
+from minimarket.rig.drivers.frames import wall_lead
 from minimarket.rig.drivers.realsense import FORMATS
 from minimarket.rig.drivers.usb import CameraBus
 from minimarket.rig.emulated.mechanics import Mechanics
@@ -81,8 +82,7 @@ class EmulatedCamera:
         }
 
     def stream(self, stop: threading.Event, phase: float) -> None:
-        wall_lead = time.time() - time.monotonic()
-        first = time.monotonic() + phase * self._period
+        lead, first = wall_lead()[0], time.monotonic() + phase * self._period
         for tick in itertools.count():
             due = first + tick * self._period
             if stop.wait(max(0.0, due - time.monotonic())):
@@ -91,7 +91,7 @@ class EmulatedCamera:
                 if self.plugged and stream not in self.stalled and sensor.get_active_streams():
                     readout = due - math.ceil(_LAG[stream] / self._period) * self._period
                     stamp = due if self.domain == rs.timestamp_domain.system_time else readout
-                    self._push(stream, self._exposed(stream, readout), tick, stamp + wall_lead)
+                    self._push(stream, self._exposed(stream, readout), tick, stamp + lead)
 
     def _exposed(self, stream: str, readout: float) -> np.ndarray:
         sensor, rig = self.sensors[stream], self._mechanics

@@ -6,6 +6,8 @@ from minimarket.calibration.solve import motion
 from minimarket.core.camera import Pinhole
 from minimarket.rig.devices import FrameMissed, Optics, Snapshot
 
+PATIENCE = 120
+"""Seconds. Every wait is for a state, and this only keeps a broken test from hanging."""
 QUICK = {"speed": 720, "acceleration": 10000, "settle": 0}
 OPTICS = Optics(
     Pinhole(64, 48, 50, 51, 31, 24),
@@ -22,8 +24,8 @@ def plain_film(degrees, level):
     return Snapshot(np.full((48, 64), round(1000 + degrees), np.uint16), color, OPTICS)
 
 
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
@@ -31,10 +33,10 @@ def wait_until(condition, seconds=60):
 
 def snap(camera, now=time.monotonic, sleep=time.sleep):
     """A busy machine can drop a frame, as a real one does."""
-    for _ in range(10):
+    deadline = now() + PATIENCE
+    while True:
         start = now()
         watching = camera.watch(start, start + camera.hold)
         sleep(camera.hold)
-        if not isinstance(watching.exception(60), FrameMissed):
-            break
-    return watching.result()
+        if not isinstance(watching.exception(PATIENCE), FrameMissed) or now() > deadline:
+            return watching.result()

@@ -13,7 +13,7 @@ from minimarket.rig.emulated.bench import emulate
 from minimarket.rig.sim.groceries import built_in
 from minimarket.rig.sim.twins import simulated_rig
 from minimarket.rig.sim.world import World
-from tests.rig.drivers.helpers import QUICK, snap, wait_until
+from tests.rig.drivers.helpers import PATIENCE, QUICK, snap, wait_until
 
 CONFIG = RigConfig(
     cameras=[{"name": "a", "driver": "sim", "serial": "007", "depth": "212x120", "color": "320x180", "fps": 60}],
@@ -71,7 +71,7 @@ def test_a_light_returns_at_its_level_keeps_it_over_a_move_and_goes_out_when_clo
     bench.rig.table.turn_to(9)
     assert bench.level() == pytest.approx(0.6, abs=0.005)
     bench.rig.light.close()
-    wait_until(lambda: bench.level() == 0, 10)
+    wait_until(lambda: bench.level() == 0)
 
 
 @every_table
@@ -94,15 +94,22 @@ def take(bench):
 
 
 def test_both_pictures_are_from_the_window_though_the_rig_moves_on_at_once(bench):
-    rig, shots = bench.rig, {}
-    for degrees in (0, 90):
-        rig.table.turn_to(degrees)
-        for level in (0.3, 1):
-            shots[degrees, level] = rig.watch(level, patience=1.5)["a"]
-    rig.light.dim_to(0)
-    made = {state: shot.result() for state, shot in shots.items() if not isinstance(shot.exception(60), FrameMissed)}
-    assert len(made) >= 2  # A busy machine may drop some.
-    for state, snapshot in made.items():
+    rig, made = bench.rig, []
+
+    def sweep():
+        shots = {}
+        for degrees in (0, 90):
+            rig.table.turn_to(degrees)
+            for level in (0.3, 1):
+                shots[degrees, level] = rig.watch(level, patience=1.5)["a"]
+        rig.light.dim_to(0)
+        for state, shot in shots.items():
+            if not isinstance(shot.exception(PATIENCE), FrameMissed):  # A busy machine drops some.
+                made.append((state, shot.result()))
+        return len(dict(made)) == len(shots)
+
+    wait_until(sweep)
+    for state, snapshot in made:
         truth = bench.world.snapshot("a", *state)
         assert np.mean(np.abs(snapshot.color - truth.color.astype(int)) > 15) < 0.001
         both = (snapshot.depth > 0) & (truth.depth > 0)
@@ -111,7 +118,7 @@ def test_both_pictures_are_from_the_window_though_the_rig_moves_on_at_once(bench
 
 def test_a_window_too_short_for_a_frame_fails_and_the_next_one_works(bench):
     now = bench.rig.clock.now()
-    assert isinstance(bench.camera.watch(now, now + 0.005).exception(60), FrameMissed)
+    assert isinstance(bench.camera.watch(now, now + 0.005).exception(PATIENCE), FrameMissed)
     snapshot, optics = take(bench), bench.world.optics["a"]
     assert (snapshot.depth.shape, snapshot.depth.dtype) == ((120, 212), np.uint16)
     assert (snapshot.color.shape, snapshot.color.dtype) == ((180, 320, 3), np.uint8)

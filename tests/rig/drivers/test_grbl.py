@@ -1,8 +1,11 @@
 import errno
+import itertools
 import signal
 import subprocess
 import sys
 import threading
+import time
+from types import SimpleNamespace
 
 import pytest
 import serial
@@ -10,14 +13,14 @@ import serial
 from minimarket.rig.config import TableConfig
 from minimarket.rig.devices import AngleLost, DeviceFault
 from minimarket.rig.drivers.grbl import Grbl, GrblLight, GrblTurntable
-from tests.rig.drivers.helpers import QUICK, wait_until
+from tests.rig.drivers.helpers import PATIENCE, QUICK, wait_until
 
 
 @pytest.fixture
 def connect(board):
     lines = []
 
-    def connect(patience=10, **drive):
+    def connect(patience=PATIENCE, **drive):
         lines.append(grbl := Grbl(str(board.port), TableConfig(**QUICK | drive), boot=0.2, patience=patience))
         table, light = GrblTurntable(grbl), GrblLight(grbl)
         table.open()
@@ -86,6 +89,14 @@ def test_a_controller_that_falls_silent_loses_the_angle(board, connect):
         table.turn_to(9)
 
 
+def test_a_stall_of_the_computer_is_not_the_controllers_silence(board, connect, monkeypatch):
+    table, _ = connect()
+    hours = itertools.count(time.monotonic(), 3600)
+    monkeypatch.setattr("minimarket.rig.devices.time", SimpleNamespace(monotonic=lambda: next(hours)))
+    table.turn_to(9)
+    assert board.mechanics.degrees() == 9
+
+
 def test_a_port_that_cannot_be_used_is_named_with_its_remedy(board, connect, monkeypatch):
     board.silent = True
     with pytest.raises(DeviceFault, match=r"silent.*Grbl 1.1"):
@@ -134,7 +145,9 @@ from minimarket.rig.drivers import FixedLight, build_table_and_light
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 config = RigConfig(cameras=[{"name": "a", "serial": sys.argv[2]}], table={"port": sys.argv[1], "acceleration": 1000})
-with Rig(config, RealClock(), {"a": FixedLight()}, *build_table_and_light(config)) as rig:
+table, light = build_table_and_light(config)
+table.grbl._patience = 120  # The board is a thread of another process.
+with Rig(config, RealClock(), {"a": FixedLight()}, table, light) as rig:
     rig.light.dim_to(1)
     rig.table.turn_to(36000)
 """
@@ -153,7 +166,7 @@ def spin_and_signal(board, number):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_stops_the_motor_and_puts_the_light_out(board, number):
     spin_and_signal(board, number)
-    wait_until(lambda: board.mechanics.level() == 0, 10)
+    wait_until(lambda: board.mechanics.level() == 0)
     assert not board.mechanics.moving
 
 

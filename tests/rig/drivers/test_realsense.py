@@ -1,4 +1,5 @@
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pyrealsense2 as rs
@@ -6,12 +7,12 @@ import pytest
 
 from minimarket.rig.config import CameraConfig
 from minimarket.rig.devices import DeviceFault, FrameMissed
-from minimarket.rig.drivers import frames
+from minimarket.rig.drivers import frames, realsense
 from minimarket.rig.drivers.realsense import RealSenseCamera
 from minimarket.rig.drivers.windows import Windows
 from minimarket.rig.emulated.cameras import EmulatedBus, EmulatedCamera
 from minimarket.rig.emulated.mechanics import Mechanics
-from tests.rig.drivers.helpers import OPTICS, plain_film, snap
+from tests.rig.drivers.helpers import OPTICS, PATIENCE, plain_film, snap
 
 
 @pytest.fixture
@@ -30,9 +31,9 @@ def bus(mechanics):
 def start(bus):
     cameras = []
 
-    def start(patience=20, **changes):
+    def start(**changes):
         settings = {"name": "top", "serial": "002", "depth": "64x48", "color": "80x60", "fps": 60} | changes
-        cameras.append(RealSenseCamera(CameraConfig(**settings), bus, patience))
+        cameras.append(RealSenseCamera(CameraConfig(**settings), bus, PATIENCE))
         cameras[-1].open()
         return cameras[-1]
 
@@ -89,14 +90,14 @@ def test_new_depth_is_never_paired_with_colour_from_before_a_stall(bus, start):
     bus.cameras["002"].stalled.add("color")
     now = time.monotonic()
     watching = camera.watch(now, now + camera.hold)
-    time.sleep(0.3)
+    camera.watch(now + 0.3, now + 0.3).exception(PATIENCE)  # Depth from well after the window has come.
     bus.cameras["002"].stalled.clear()
-    assert isinstance(watching.exception(60), FrameMissed)
+    assert isinstance(watching.exception(PATIENCE), FrameMissed)
 
 
 def test_an_unplugged_camera_fails_by_name_and_can_come_back(bus, start):
-    camera = start(patience=1.5)
-    bus.cameras["002"].plugged = False
+    camera = start()
+    bus.cameras["002"].plugged, camera._reader._patience = False, 0.2
     with pytest.raises(DeviceFault, match=r'"top" \(serial 002\) stopped sending'):
         snap(camera)
     with pytest.raises(DeviceFault, match="not plugged in"):
@@ -106,14 +107,19 @@ def test_an_unplugged_camera_fails_by_name_and_can_come_back(bus, start):
     assert snap(camera).depth[0, 0] == 1000
 
 
-def test_a_camera_that_is_listed_but_mute_is_reset(bus, start):
+def test_a_camera_that_is_listed_but_mute_is_reset(bus, start, monkeypatch):
+    first = [0.2]  # Only the start that cannot succeed is impatient.
+    monkeypatch.setattr(
+        realsense, "FrameReader", lambda *given: frames.FrameReader(*given[:-1], first.pop() if first else PATIENCE)
+    )
+    monkeypatch.setattr(realsense, "time", SimpleNamespace(sleep=lambda _: None))
     bus.cameras["002"].stalled.add("depth")
-    assert snap(start(patience=1.5)).depth[0, 0] == 1000
+    assert snap(start()).depth[0, 0] == 1000
 
 
 def test_a_jump_of_the_wall_clock_is_a_fault_and_not_a_stale_frame(start, monkeypatch):
-    camera, true_lead = start(), frames._wall_lead
-    monkeypatch.setattr(frames, "_wall_lead", lambda: tuple(bound + 0.2 for bound in true_lead()))
+    camera, true_lead = start(), frames.wall_lead
+    monkeypatch.setattr(frames, "wall_lead", lambda: tuple(bound + 0.2 for bound in true_lead()))
     with pytest.raises(DeviceFault, match="clock was set"):
         snap(camera)
 
