@@ -137,7 +137,7 @@ class _Trainer:
     def _effort(self) -> dict[str, Any]:
         return {
             "epochs": self.state.step / self.per_epoch,
-            "seconds": round(self.state.seconds, 1),
+            "seconds": round(self.state.seconds, 3),
             "seconds_waiting_for_samples": round(self.state.waited, 1),
             "device": self.team.device.type,
             "processes": self.team.size,

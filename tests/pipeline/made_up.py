@@ -15,6 +15,7 @@ COLORS = {RED: (210, 30, 30), GREEN: (30, 200, 40), BLUE: (30, 40, 210)}
 NAMES = {RED: "Red jar", GREEN: "Green jar", BLUE: "Blue jar"}
 TINY = {
     "model": "pointnet2",
+    "precision": "float32",  # Left to itself, it would follow the processor, and so would the figures.
     "batch_size": 4,
     "optimizer": {"rate": 0.004},
     "schedule": {"name": "cosine"},

@@ -21,6 +21,9 @@ from minimarket.rig.sim.groceries import built_in
 from tests.pipeline.made_up import COLORS
 from tests.rig.capture.small import CODE, distances
 
+# pycocotools' own `decode`, which only these tests call, uses a part of NumPy that is on its way out.
+pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning:pycocotools")
+
 OPTIONS = {"scenes": 4, "size": 256}
 
 

@@ -9,6 +9,7 @@ SIZE = {
     "test_samples": 20,
     "recipe": {
         "epochs": 1,
+        "precision": TINY["precision"],
         "batch_size": 4,
         "schedule": {"name": "cosine"},
         "samples": {"points": 64, "aliens": 2, "per_epoch": 8, "validation": 4},
