@@ -69,11 +69,13 @@ def cut_off(found: int, count: int) -> Damaged:
 def binary_rows(file: BinaryIO, record: np.dtype, count: int) -> np.ndarray:
     if (left := bytes_left(file)) < count * record.itemsize:
         raise cut_off(left // record.itemsize, count)
-    body = file.read(count * record.itemsize)
+    body = np.empty(count * record.itemsize, np.uint8)  # NumPy asks for large pages, which fill three times as fast.
+    if (found := file.readinto(body.data)) < len(body):  # type: ignore[attr-defined]
+        raise cut_off(found // record.itemsize, count)
     # Git and FTP put a CR before each LF of what they take for text, which shifts all the later points.
-    if left > len(body) and 2 < body.count(b"\r\n", 0, 2**20) == body.count(b"\n", 0, 2**20):
+    if left > len(body) and 2 < (start := body[: 2**20].tobytes()).count(b"\r\n") == start.count(b"\n"):
         raise Damaged("its line ends were changed to Windows', which ruins a binary file")
-    return np.frombuffer(body, record)
+    return body.view(record)
 
 
 def text_rows(lines: Iterable[bytes]) -> np.ndarray:

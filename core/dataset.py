@@ -1,6 +1,7 @@
 """The dataset on disk: a folder for each item, with a `.pcd` for each view and, if we recorded it, `item.json`."""
 
 import difflib
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,12 +18,14 @@ from minimarket.core.code import as_code, parse_code
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import FORMAT, PathLike, checksum, composed, own_name, read_json, visible, write_bytes
 from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud, read_view
+from minimarket.core.pcd import read_as_written
+from minimarket.core.tally import with_views
 
 RECORD = "item.json"
 SHEET = "pictures/contact-sheet.png"
 MAX_STANCES = 24
 
-InsideItem = Annotated[str, msgspec.Meta(pattern=r"^(?:[^/\\:.][^/\\:]*/){0,2}[^/\\:.][^/\\:]*$")]
+InsideItem = Annotated[str, msgspec.Meta(pattern=r"^(?:[^/\\:.][^/\\:]*+/){0,2}[^/\\:.][^/\\:]*+$")]
 _Row = tuple[float, float, float, float]
 Matrix = tuple[_Row, _Row, _Row, _Row]
 
@@ -31,7 +34,7 @@ def as_matrix(pose: np.ndarray) -> Matrix:
     return msgspec.convert(pose.round(7).tolist(), Matrix)
 
 
-class Picture(msgspec.Struct, frozen=True):
+class Picture(msgspec.Struct, frozen=True, gc=False):
     """The part of the colour picture that shows the item, which matters where it gives little depth."""
 
     color: InsideItem
@@ -44,7 +47,7 @@ class Picture(msgspec.Struct, frozen=True):
     """SHA-256 of the colour file and of the mask's."""
 
 
-class View(msgspec.Struct, frozen=True, omit_defaults=True):
+class View(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Only `file` is known of a view in a bare folder."""
 
     file: InsideItem
@@ -122,15 +125,16 @@ class Item:
 
     def read(self, view: View) -> Cloud:
         """A view's real points, as float32 metres in the view's own frame."""
-        path = self.folder / view.file
-        if not path.is_file():
+        path, cloud = f"{self.folder}{os.sep}{view.file}", None
+        if not os.path.isfile(path):  # noqa: PTH113
             raise MinimarketError(
                 f"{path}: is listed in {RECORD} but is missing. Restore it, or capture the item again."
             )
         # Our own views need no look at their units, unless another program has since saved one in millimetres.
-        cloud = read_cloud(path).without_holes() if view.checksum else None
+        if view.checksum:
+            cloud = ((view.points and read_as_written(path, view.points)) or read_cloud(path)).without_holes()
         if cloud is None or np.abs(cloud.points[:1]).max(initial=0) > 10:
-            cloud = read_view(path)
+            cloud = read_view(Path(path))
         return Cloud(cloud.points.astype(np.float32, copy=False), cloud.colors)
 
     def fingerprint(self) -> str:
@@ -143,10 +147,8 @@ class Item:
 
 
 def encode_record(record: ItemRecord) -> bytes:
-    """A line for each view: indented like the rest, they would be twice as long to store and to read."""
-    rest = msgspec.json.format(msgspec.json.encode(replace(record, views=[])), indent=1)
-    views = b",".join(b"\n  " + msgspec.json.encode(view) for view in record.views)
-    return rest.rpartition(b"[]")[0] + b"[" + views + b"\n ]\n}\n"
+    head = msgspec.structs.asdict(record)
+    return with_views(head, head.pop("views"))
 
 
 def is_item(folder: Path) -> bool:

@@ -21,8 +21,8 @@ PathLike = str | os.PathLike[str]
 T = TypeVar("T")
 
 
-def write_bytes(path: Path, data: bytes | memoryview) -> None:
-    with whole(path) as partial:
+def write_bytes(path: Path, data: bytes | memoryview, lasting: bool = True) -> None:
+    with whole(path, lasting) as partial:
         partial.write_bytes(data)
 
 
@@ -86,8 +86,13 @@ def own_name(path: Path) -> str:
 
 def visible(folder: Path, *suffixes: str) -> list[Path]:
     """A folder's entries by name, less hidden ones."""
+    return [folder / name for name in visible_names(folder, *suffixes)]
+
+
+def visible_names(folder: Path, *suffixes: str) -> list[str]:
+    """Making a `Path` takes longer than asking the system about its file."""
     names = (name for name in os.listdir(folder) if not is_hidden(name))  # noqa: PTH208
-    return [folder / name for name in sorted(names) if not suffixes or name.lower().endswith(suffixes)]
+    return [name for name in sorted(names) if not suffixes or name.lower().endswith(suffixes)]
 
 
 def refuse_overwrite(path: Path, overwrite: bool) -> None:

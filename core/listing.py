@@ -1,16 +1,20 @@
 """A line for each item of a dataset, without building its thousands of views."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 import msgspec
 
 from minimarket.core.code import as_code, parse_code
-from minimarket.core.dataset import RECORD, InsideItem, finished_items, item_folders, open_dataset, open_item
+from minimarket.core.dataset import RECORD, finished_items, item_folders, open_dataset, open_item
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import FORMAT, PathLike, own_name, read_json, visible, write_bytes
+from minimarket.core.files import FORMAT, PathLike, own_name, read_json, visible_names, write_bytes
+from minimarket.core.tally import Tally, tally, without_views
+
+T = TypeVar("T")
 
 _MEMORY = ".listing.json"
 
@@ -30,16 +34,10 @@ class Listed(msgspec.Struct, frozen=True):
     steps: int | None = None
     levels: int | None = None
     simulated: bool | None = None
-    picture: InsideItem | None = None
-    """A bright JPEG of the item, from its folder. Views that came with no pictures have none."""
 
     @property
     def finished(self) -> bool:
         return self.state in ("complete", "flagged")
-
-
-class _Picture(msgspec.Struct, gc=False):
-    color: str
 
 
 class _View(msgspec.Struct, gc=False):
@@ -48,25 +46,21 @@ class _View(msgspec.Struct, gc=False):
     level: float | None = None
     stance: int = 1
     points: int | None = None
-    picture: _Picture | None = None
     flags: tuple[str, ...] = ()
 
 
-class _Head(msgspec.Struct):
+class _Record(msgspec.Struct):
     format: int = FORMAT
     code: str | None = None
     complete: bool = True
-
-
-class _Record(_Head):
     name: str = ""
     simulated: bool | None = None
     views: list[_View] = []
 
 
-class _Memory(msgspec.Struct):
+class _Memory(msgspec.Struct, Generic[T]):
     format: int = FORMAT
-    items: dict[str, tuple[list[int], Listed]] = {}
+    items: dict[str, tuple[list[int], T]] = {}
 
 
 def list_items(dataset: PathLike, remember: bool = False) -> list[Listed]:
@@ -74,20 +68,38 @@ def list_items(dataset: PathLike, remember: bool = False) -> list[Listed]:
 
     With `remember`, a hidden file in the dataset keeps the lines, and later calls read only the items that changed.
     """
-    dataset, before, now = Path(dataset), _Memory(), _Memory()
-    if not dataset.exists():
+    if not (dataset := Path(dataset)).exists():
         return []
+    stamps = {name: stamp(f"{dataset}/{name}/{RECORD}", f"{dataset}/{name}/.") for name in visible_names(dataset)}
+    lines = remembered(dataset / _MEMORY, stamps, Listed, _list, remember)
+    # Others read a line's folder, and the hidden file may have come from anywhere.
+    return [line for name, known in lines.items() if (line := known if known.folder == name else _list(dataset / name))]
+
+
+def remembered(
+    memory: Path, stamps: dict[str, list[int]], kind: type[T], read: Callable[[Path], T | None], keep: bool
+) -> dict[str, T]:
+    """What `read` says of each entry beside the file `memory`, which answers while an entry keeps its stamp."""
+    before, now = {}, {}
     with suppress(MinimarketError, OSError):
-        before = read_json(dataset / _MEMORY, _Memory)
-    for folder in visible(dataset):
-        if stamp := _stamp(folder):
-            known = before.items.get(folder.name)
-            if listed := known[1] if known and known[0] == stamp and known[1].folder == folder.name else _list(folder):
-                now.items[folder.name] = stamp, listed
-    if remember and now != before:
-        with suppress(OSError, UnicodeError):  # A dataset that cannot be written to is only slower.
-            write_bytes(dataset / _MEMORY, msgspec.json.encode(now))
-    return [listed for _, listed in now.items.values()]
+        before = read_json(memory, _Memory[kind]).items  # type: ignore[valid-type]
+    for name, state in stamps.items():
+        known = before.get(name)
+        if state and (line := known[1] if known and known[0] == state else read(memory.with_name(name))):
+            now[name] = state, line
+    if keep and now != before:
+        with suppress(OSError, UnicodeError):  # A folder that cannot be written to is only slower.
+            write_bytes(memory, msgspec.json.encode(_Memory(items=now)))
+    return {name: line for name, (_, line) in now.items()}
+
+
+def stamp(*paths: str) -> list[int]:
+    """Changes when the first of the `paths` that exists does. Empty if none does."""
+    for path in paths:
+        with suppress(OSError):
+            state = os.stat(path)  # noqa: PTH116
+            return [state.st_ino, state.st_size, state.st_mtime_ns]
+    return []
 
 
 def list_folders(path: PathLike, remember: bool = False) -> dict[Path, Listed]:
@@ -100,26 +112,12 @@ def list_folders(path: PathLike, remember: bool = False) -> dict[Path, Listed]:
     return listing
 
 
-def finished_keys(path: PathLike) -> dict[Path, str]:
-    """The folders and keys of `finished_items`, which is left to open them only if it may have to refuse one."""
-    folders, keys = item_folders(path), {}
-    with suppress(msgspec.DecodeError, RecursionError):
-        for folder in folders:
-            name, record = own_name(folder), folder / RECORD
-            head = (
-                msgspec.json.decode(record.read_bytes(), type=_Head) if record.is_file() else _Head(code=as_code(name))
-            )
-            if head.complete and head.format <= FORMAT:
-                keys[folder] = parse_code(head.code) if head.code else name
-    return keys if len(set(keys.values())) == len(folders) else {item.folder: item.key for item in finished_items(path)}
-
-
-def _stamp(folder: Path) -> list[int] | None:
-    for path in (f"{folder}/{RECORD}", f"{folder}/."):
-        with suppress(OSError):
-            state = os.stat(path)  # noqa: PTH116
-            return [state.st_ino, state.st_size, state.st_mtime_ns]
-    return None
+def finished_listing(path: PathLike) -> dict[Path, Listed]:
+    """The items of `finished_items`, which is left to open them only if it has to refuse one."""
+    listing = list_folders(path)
+    if not all(listed.finished for listed in listing.values()):
+        finished_items(path)
+    return listing
 
 
 def _list(folder: Path) -> Listed | None:
@@ -128,31 +126,25 @@ def _list(folder: Path) -> Listed | None:
             item = open_item(folder)
             bare = Listed(item.key, item.name, folder.name, "complete", item.record.code, len(item.views))
             return bare if item.views else None
-        record = read_json(folder / RECORD, _Record)
-        code, views = record.code and parse_code(record.code), record.views
-        pictured = (view for view in views if view.picture and view.stance == 1)
-        best = max(pictured, key=lambda view: (view.level or 0, not view.flags), default=None)
-        picture = msgspec.convert(best.picture.color, InsideItem) if best and best.picture else None
-    except (MinimarketError, OSError, msgspec.ValidationError):
+        record, counts = _tallied(folder / RECORD)
+        code = record.code and parse_code(record.code)
+    except (MinimarketError, OSError):
         return Listed(as_code(folder.name) or folder.name, folder.name, folder.name, "unreadable", as_code(folder.name))
-    key, flagged, sizes = (
-        code or own_name(folder),
-        sum(bool(view.flags) for view in views),
-        [view.points for view in views],
-    )
     return Listed(
-        key=key,
+        key=(key := code or own_name(folder)),
         name=record.name or key,
         folder=folder.name,
-        state="unfinished" if not record.complete else "flagged" if flagged else "complete",
+        state="unfinished" if not record.complete else "flagged" if counts.flagged else "complete",
         code=code,
-        views=len(views),
-        flagged=flagged,
-        poses=len({view.stance for view in views}) or 1,
-        points=None if None in sizes else sum(filter(None, sizes)),
-        cameras=len({view.camera for view in views} - {None}) or None,
-        steps=len({view.step for view in views} - {None}) or None,
-        levels=len({view.level for view in views} - {None}) or None,
         simulated=record.simulated,
-        picture=picture,
+        **msgspec.structs.asdict(counts),
     )
+
+
+def _tallied(path: Path) -> tuple[_Record, Tally]:
+    if short := without_views(path.read_bytes()):
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            if (record := msgspec.json.decode(short[0], type=_Record)).format == FORMAT:
+                return record, short[1]
+    record = read_json(path, _Record)
+    return record, tally(record.views)

@@ -28,19 +28,33 @@ def encode_pcd(cloud: Cloud) -> bytes:
 
 
 def write_pcd(path: Path, cloud: Cloud) -> None:
-    with whole(path) as unfinished, unfinished.open("wb") as file:
+    with whole(path, lasting=False) as unfinished, unfinished.open("wb") as file:
         file.writelines(_encoded(cloud))
+
+
+def read_as_written(path: str, count: int) -> Cloud | None:
+    """A file that is just as `write_pcd` leaves `count` coloured points, or None. It saves parsing a view's header."""
+    head = _head(("x", "y", "z", "rgb"), 1, count)
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        if count > columns.MAX_POINTS or file.read(len(head)) != head or columns.bytes_left(file) != 16 * count:
+            return None
+        if file.readinto((rows := np.empty((count, 4), "<f4")).data) != rows.nbytes:
+            return None
+    return Cloud(columns.side_by_side(list(rows.T[:3]), np.float32), columns.unpacked_colors(rows[:, 3]))
+
+
+def _head(names: Sequence[str], height: int, width: int) -> bytes:
+    return (
+        f"# .PCD v0.7 - minimarket format {FORMAT}\nVERSION 0.7\nFIELDS {' '.join(names)}\n"
+        f"SIZE{' 4' * len(names)}\nTYPE {' '.join('U' if name == 'label' else 'F' for name in names)}\n"
+        f"COUNT{' 1' * len(names)}\nWIDTH {width}\nHEIGHT {height}\nVIEWPOINT 0 0 0 1 0 0 0\n"
+        f"POINTS {height * width}\nDATA binary\n"
+    ).encode()
 
 
 def _encoded(cloud: Cloud) -> Iterator[bytes | memoryview]:
     names = ["x", "y", "z"] + ["rgb"] * (cloud.colors is not None) + ["label"] * (cloud.labels is not None)
-    height, width = cloud.grid or (1, len(cloud))
-    yield (
-        f"# .PCD v0.7 - minimarket format {FORMAT}\nVERSION 0.7\nFIELDS {' '.join(names)}\n"
-        f"SIZE{' 4' * len(names)}\nTYPE {' '.join('U' if name == 'label' else 'F' for name in names)}\n"
-        f"COUNT{' 1' * len(names)}\nWIDTH {width}\nHEIGHT {height}\nVIEWPOINT 0 0 0 1 0 0 0\n"
-        f"POINTS {len(cloud)}\nDATA binary\n"
-    ).encode()
+    yield _head(names, *(cloud.grid or (1, len(cloud))))
     for block in columns.blocks(len(cloud)):
         points = cloud.points[block]
         rows = np.zeros((len(points), len(names)), "<f4")

@@ -15,7 +15,7 @@ from minimarket.core.dataset import RECORD, Item, View, open_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, checksum, whole
 from minimarket.core.formats import CLOUD_SUFFIXES
-from minimarket.core.listing import finished_keys
+from minimarket.core.listing import finished_listing
 from minimarket.pipeline.density import thinned
 from minimarket.pipeline.groups import BY_GEOMETRY, BY_STEP, group_alike, outline
 from minimarket.pipeline.hdf5 import CHUNK_KEYS, create_hdf5, describe, made_from
@@ -69,7 +69,8 @@ def chunk(
     if voxel is not None and not 1e-5 <= voxel <= 0.1:
         raise MinimarketError(f"--voxel is {voxel:g}. Give metres, from 0.00001 to 0.1: 0.003 for 3 mm.")
     cut = _Cut(points, samples, voxel, seed if samples else None)
-    folders, keys = zip(*finished_keys(dataset).items(), strict=True)
+    listing = finished_listing(dataset)
+    folders, keys = list(listing), [listed.key for listed in listing.values()]
     files = [Path(out) / f"{key}.h5" for key in keys]
     before = [made_from(file, "point_clouds", overwrite) for file in files]
     sources = [_source(folder, cut) for folder in folders]

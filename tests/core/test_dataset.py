@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import choose_item, finished_items, open_dataset
+from minimarket.core.dataset import Item, ItemRecord, View, choose_item, finished_items, open_dataset
 from minimarket.core.errors import MinimarketError
 from minimarket.core.pcd import write_pcd
 
@@ -35,6 +35,14 @@ def test_an_item_that_cannot_be_learned_from_is_refused(tmp_path, record, cause)
     (tmp_path / "item.json").write_text(record)
     with pytest.raises(MinimarketError, match=cause):
         finished_items(tmp_path)
+
+
+@pytest.mark.parametrize("recorded", [50, 49, 0, -1, 10**12, None])
+def test_a_view_reads_the_same_whatever_its_record_says_of_its_size(tmp_path, recorded):
+    colors = np.arange(150, dtype=np.uint8).reshape(50, 3)
+    write_pcd(tmp_path / "a.pcd", Cloud(np.vstack([POINTS[:-1], [[np.nan] * 3]]), colors))
+    cloud = Item(tmp_path, ItemRecord()).read(View("a.pcd", checksum="-", points=recorded))
+    assert np.array_equal(cloud.points, POINTS[:-1]) and np.array_equal(cloud.colors, colors[:-1])
 
 
 def test_an_item_is_chosen_by_any_spelling_of_its_code_or_name():

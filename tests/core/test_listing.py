@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import minimarket
@@ -23,6 +25,18 @@ def test_every_item_is_listed_with_its_state_whatever_is_wrong_with_the_others(t
     ]
     with pytest.raises(MinimarketError, match="cannot be read"):
         minimarket.info(tmp_path)
+
+
+def test_a_records_tally_gives_the_line_that_its_views_would_until_they_are_edited(tmp_path):
+    record = write_item(tmp_path / RED, RED, steps=3) / "item.json"
+    text, (tallied,) = record.read_text(), list_items(tmp_path)
+    assert (tallied.views, tallied.steps, tallied.levels, tallied.points) == (6, 3, 2, 3600)
+    record.write_text(json.dumps({key: value for key, value in json.loads(text).items() if key != "tally"}))
+    assert list_items(tmp_path) == [tallied]
+    record.write_text(text.replace('"views": 6', '"views": 7'))
+    assert list_items(tmp_path)[0].views == 7  # So the views were not counted.
+    record.write_text(text.replace('"points":600', '"points":700', 1))
+    assert list_items(tmp_path)[0].points == 3700
 
 
 def test_a_remembered_listing_follows_every_change(tmp_path):
