@@ -1,4 +1,4 @@
-"""Work in progress has a hidden name, and takes its own only once it is whole."""
+"""Work in progress has a hidden name, and takes its own only once it is whole and on the disk."""
 
 import errno
 import os
@@ -9,6 +9,7 @@ import socket
 import time
 import zlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -23,11 +24,19 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
-def whole(path: Path) -> Iterator[Path]:
-    """Yield a hidden name to write to. It becomes `path` only if the block ends well."""
+def whole(path: Path, lasting: bool = True) -> Iterator[Path]:
+    """Yield a hidden name to write to. It becomes `path` only if the block ends well.
+
+    A file that is not `lasting` may be lost in a power cut. Many are quicker written so, and then given one `flush`.
+    """
+    lasting = lasting and not any(map(_NAME.fullmatch, path.parts))  # A hidden folder is flushed as one.
     with _hidden_name(path) as partial:
         yield partial
+        if lasting:
+            flush(partial)
         partial.replace(path)
+        if lasting:
+            flush_names(path.parent)
 
 
 @contextmanager
@@ -36,9 +45,11 @@ def whole_folder(path: Path) -> Iterator[Path]:
     with _hidden_name(path) as room:
         (room / "old").mkdir(parents=True)
         yield room / "new"
+        flush(room / "new")
         with suppress(FileNotFoundError):
             path.rename(room / "old" / path.name)
         (room / "new").rename(path)
+        flush_names(path.parent)
 
 
 @contextmanager
@@ -47,9 +58,36 @@ def together(paths: Sequence[Path]) -> Iterator[list[Path]]:
     with _hidden_name(paths[-1]) as room:
         room.mkdir()
         yield [room / path.name for path in paths]
+        flush(room)
         paths[-1].unlink(missing_ok=True)
         for path in paths:
             (room / path.name).replace(path)
+        flush_names(room.parent)
+
+
+def flush(path: Path) -> None:
+    """Return once a file, or all that is in a folder, would outlast a power cut."""
+    if not path.is_dir():
+        _fsync(path)
+        return
+    with ThreadPoolExecutor(16) as pool:  # Requests that wait together share one commit of the disk's journal.
+        for folder, _, names in os.walk(path):
+            list(pool.map(_fsync, (Path(folder, name) for name in names)))
+            flush_names(Path(folder))
+
+
+def flush_names(folder: Path) -> None:
+    """Return once what was made or renamed in a folder would keep its name over a power cut."""
+    with suppress(OSError):  # Windows and some network disks have no such request.
+        _fsync(folder)
+
+
+def _fsync(path: Path) -> None:
+    handle = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)
 
 
 @contextmanager

@@ -14,13 +14,13 @@ from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, visible
 from minimarket.core.formats import RECORDINGS
 from minimarket.core.listing import Listed, list_items
-from minimarket.core.partial import whole_folder
+from minimarket.core.partial import flush_names, whole_folder
+from minimarket.core.processes import in_processes
 from minimarket.core.scanned import typed_code
 from minimarket.exchange.removing import set_aside
 from minimarket.exchange.staging import holds, stage_item, stage_recording, stage_scene
 from minimarket.exchange.survey import Offered, Survey, survey
 from minimarket.exchange.trees import Tree
-from minimarket.pipeline.parallel import in_processes
 from minimarket.rig.locks import exclusive, item_lock
 
 
@@ -216,8 +216,7 @@ def _bring_items(
 ) -> None:
     with _workroom(dataset) as room:
         jobs = [(tree, offered, room / str(at), skip_damaged) for at, (offered, _) in enumerate(todo)]
-        parallel = min(workers, len(todo)) > 1
-        staged = in_processes(stage_item, jobs, workers) if parallel else (stage_item(*job) for job in jobs)
+        staged = in_processes(stage_item, jobs, workers)
         progress("Importing", 0, len(todo))
         for at, ((offered, arrival), (views, faults)) in enumerate(zip(todo, staged, strict=True)):
             arrival.views, more = views, f" So are {len(faults) - 1:,} more." if len(faults) > 1 else ""
@@ -236,3 +235,4 @@ def _place(staged: Path, dataset: Path, key: str, ours: Listed | None) -> None:
         if ours:
             set_aside(dataset, ours)
         staged.rename(dataset / key)
+        flush_names(dataset)

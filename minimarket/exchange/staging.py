@@ -15,6 +15,7 @@ from minimarket.core.dataset import RECORD, SHEET, Item, ItemRecord, View
 from minimarket.core.errors import MinimarketError, Progress
 from minimarket.core.files import checksum, read_json
 from minimarket.core.formats import read_view
+from minimarket.core.partial import flush
 from minimarket.core.pcd import encode_pcd, write_pcd
 from minimarket.core.pictures import read_color
 from minimarket.core.scene import Scene, read_scene, write_scene
@@ -40,6 +41,7 @@ def stage_item(tree: Tree, offered: Offered, folder: Path, skip_damaged: bool) -
     faults = (_copy if offered.recorded else _convert)(tree, offered, item)
     if faults and not skip_damaged:
         return 0, faults
+    flush(folder)
     item.save()
     return len(item.views), faults
 

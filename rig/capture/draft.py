@@ -13,7 +13,7 @@ from minimarket.core.dataset import RECORD, Item, ItemRecord, Picture, View, as_
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import checksum, write_bytes
 from minimarket.core.listing import list_items
-from minimarket.core.partial import PARTIAL
+from minimarket.core.partial import PARTIAL, flush, flush_names
 from minimarket.rig.capture.checking import damage
 from minimarket.rig.capture.stances import join_stance, next_stance, refuse_another_stance, stance_folder
 from minimarket.rig.capture.takes import Take
@@ -80,14 +80,14 @@ class Draft:
             stem, pose, to_color = f"{camera}_s{step:03d}", as_matrix(poses[camera]), as_matrix(take.color_from_depth)
             mask = f"{PICTURES}/{stem}_mask.png"
             if take.mask_png:
-                write_bytes(folder / mask, take.mask_png)
+                write_bytes(folder / mask, take.mask_png, lasting=False)
             for index, (level, shot) in enumerate(zip(levels, take.exposures, strict=True)):
                 file, picture = f"{stem}_l{index}.pcd", None
-                write_bytes(folder / file, shot.pcd)
+                write_bytes(folder / file, shot.pcd, lasting=False)
                 if shot.jpeg and take.mask_png and take.crop:
                     sums = checksum(shot.jpeg), checksum(take.mask_png)
                     picture = Picture(f"{PICTURES}/{stem}_l{index}.jpg", mask, take.crop, to_color, sums)
-                    write_bytes(folder / picture.color, shot.jpeg)
+                    write_bytes(folder / picture.color, shot.jpeg, lasting=False)
                 views.append(View(file, camera, step, level, pose, shot.checksum, shot.points, picture, shot.flags))
         self.item.record.views = self.item.views + views
         self.item.save()
@@ -96,8 +96,10 @@ class Draft:
         record = self.item.record
         record.views.sort(key=lambda view: view.step or 0)
         record.complete = True
+        flush(self.item.folder)  # Until now a view that a power cut spoiled would have been taken again.
         self.item.save()
         _swap_in(self.home)
+        flush_names(self.home.parent)
         return Item(self.home, record)
 
 
