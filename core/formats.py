@@ -1,5 +1,6 @@
 """Cloud files of either format."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,17 +12,13 @@ from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
 from minimarket.core.pcd import ReadTable, decode_pcd
 from minimarket.core.ply import decode_ply
+from minimarket.core.units import METRE, Measures, unit_of_scene, unit_of_view
 
 CLOUD_SUFFIXES = (".pcd", ".ply")
 MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".ply", ".stl", ".off")
 RECORDINGS = (".db3", ".bag")
 MAX_RANGE = 1000
 """Metres from the origin. Beyond that, float32 cannot hold a tenth of a millimetre."""
-
-_WIDEST_VIEW, _WIDEST_SCENE = 2, 10
-"""Half of a cloud in metres lies nearer than this to its middle. In millimetres, it would be a crumb."""
-_NEAREST_SCENE, _SMALLEST_SCENE = 0.15, 0.1
-"""Metres: half of a scene lies farther than the first from its camera, and than the second from any origin."""
 
 
 def read_cloud(path: PathLike, read_table: ReadTable | None = None) -> Cloud:
@@ -31,20 +28,12 @@ def read_cloud(path: PathLike, read_table: ReadTable | None = None) -> Cloud:
 
 def read_view(path: Path, read_table: ReadTable | None = None) -> Cloud:
     """The real points of another program's view, as float32 metres."""
-    return _in_metres(path, _WIDEST_VIEW, read_table)[0].without_holes()
+    return _in_metres(path, unit_of_view, read_table).without_holes()
 
 
 def read_scene_cloud(path: Path) -> Cloud:
     """As float32 metres, in the file's own frame and order, holes included."""
-    cloud, scale = _in_metres(path, _WIDEST_SCENE)
-    if scale != 1:
-        x, y, z = np.abs(spread := cloud.spread()).T
-        away = np.median(np.linalg.norm(spread, axis=1))
-        if away < _NEAREST_SCENE and (away < _SMALLEST_SCENE or (np.maximum(x, y) < 1.5 * z).all()):
-            raise MinimarketError(
-                f"{path}: is {away / scale:.0f} units from its origin, as if in centimetres. Save it in metres."
-            )
-    return cloud
+    return _in_metres(path, unit_of_scene)
 
 
 def _read(path: Path, read_table: ReadTable | None) -> Stored:
@@ -57,19 +46,20 @@ def _read(path: Path, read_table: ReadTable | None) -> Stored:
             raise MinimarketError(f"{path}: {fault}. Copy or export the file again.") from None
 
 
-def _in_metres(path: Path, widest: float, read_table: ReadTable | None = None) -> tuple[Cloud, float]:
+def _in_metres(path: Path, unit_of: Callable[[Measures], float | None], read_table: ReadTable | None = None) -> Cloud:
     stored = _read(path, read_table)
     if stored.false_colors:
         raise MinimarketError(f"{path}: {stored.false_colors}.")
-    points, scale = stored.cloud.points, 1.0
+    points = stored.cloud.points
     with np.errstate(all="ignore"):
-        if len(sample := stored.cloud.spread().astype(np.float64)):
-            middle = sample[np.abs(sample - np.sort(sample, axis=0)[len(sample) // 2]).max(axis=1).argmin()]
-            apart = np.sort(np.linalg.norm(sample - middle, axis=1))
-            # Holes that were moved with their cloud are all at one spot, which may well be the middle.
-            if len(apart := apart[apart > 0]) and apart[(len(apart) - 1) // 2] > widest:
-                points = points * (scale := 0.001)
-            if scale * (away := np.abs(middle).max()) > MAX_RANGE / 2:
+        if len(sample := stored.cloud.spread()):
+            if (unit := unit_of(measures := Measures(stored.cloud, sample))) is None:
+                raise MinimarketError(
+                    f"{path}: is about {4 * measures.radius:.0f} units across and {measures.away:.0f} from its origin, "
+                    "which could be centimetres or millimetres. Save it in metres."
+                )
+            points = points if unit == METRE else points * unit
+            if unit * (away := measures.away) > MAX_RANGE / 2:
                 raise MinimarketError(
                     f"{path}: lies {away:,.0f} units from its origin, too far to keep its detail. Move it there: "
                     "in CloudCompare, set its global shift to zero before saving."
@@ -79,4 +69,4 @@ def _in_metres(path: Path, widest: float, read_table: ReadTable | None = None) -
         # Some programs give a pixel with no depth the largest number that they have.
         if np.fmax.reduce(flat, initial=0) > MAX_RANGE or np.fmin.reduce(flat, initial=0) < -MAX_RANGE:
             points[(np.abs(points) > MAX_RANGE).any(axis=1)] = np.nan
-    return replace(stored.cloud, points=points), scale
+    return replace(stored.cloud, points=points)

@@ -68,7 +68,7 @@ def test_the_realsense_sdks_own_export_is_read(tmp_path):
         pipeline, maker = rs.pipeline(bus.context), rs.pointcloud()
         pipeline.set_device(bus.devices()["001"])
         pipeline.start()
-        while (frames := pipeline.wait_for_frames()).size() < 2:
+        while (frames := pipeline.wait_for_frames(120_000)).size() < 2:
             pass
         maker.map_to(frames.get_color_frame())
         points = maker.calculate(frames.get_depth_frame())
@@ -95,7 +95,7 @@ _TEXTURE = ["comment TextureFile shelf.png"]
         ("a.ply", lambda: plain_ply(xyz(wall()) | rgb(_painted(255)), remarks=_TEXTURE), "texture"),
         ("a.pcd", lambda: pcd(xyz(wall()) | {"rgb": word(wall(), 255).view("f4")}, "ascii"), "written as nan"),
         ("a.ply", lambda: plain_ply(xyz(Cloud(wall().points + np.array([5e5, 4e6, 0])), "f8")), "from its origin"),
-        ("a.pcd", lambda: clean(Cloud(100 * wall().points, wall().colors)), "centimetres"),
+        ("a.pcd", lambda: clean(Cloud(250 * wall().points, wall().colors)), "centimetres or millimetres"),
         (
             "a.pcd",
             lambda: clean(Cloud(100 * (wall().points - wall().points.mean(axis=0)), wall().colors)),
@@ -108,6 +108,34 @@ def test_a_cloud_that_would_mislead_is_described_as_stored_but_not_used(tmp_path
     assert len(read_cloud(path)) == 4800
     with pytest.raises(MinimarketError, match=f"{name}: .*{cause}"):
         read_scene_cloud(path)
+
+
+def face(width, spacing, origin):
+    """A pack's square face, in metres."""
+    steps = np.arange(-width / 2, width / 2, spacing)
+    x, y = (each.ravel() for each in np.meshgrid(steps, steps))
+    return (np.stack([x, y, x / 7], axis=1) + origin).astype(np.float32)
+
+
+@pytest.mark.parametrize("unit", [1, 100, 1000])
+@pytest.mark.parametrize("origin", [(0, 0, 0.6), (0.01, 0, 0.05)], ids=["camera", "table"])
+@pytest.mark.parametrize(("width", "spacing"), [(0.004, 0.001), (0.03, 0.0005), (0.08, 0.0015), (0.2, 0.002)])
+def test_a_view_is_the_same_in_metres_centimetres_and_millimetres(tmp_path, width, spacing, origin, unit):
+    points = face(width, spacing, origin if width > 0.01 else (0, 0, 0.6))
+    assert np.allclose(read_view(saved(tmp_path, "a.pcd", pcd(xyz(Cloud(unit * points))))).points, points, atol=1e-6)
+
+
+@pytest.mark.parametrize(("width", "spacing"), [(0.35, 0.002), (0.1, 0.004)])
+def test_a_view_that_could_be_in_either_unit_is_refused(tmp_path, width, spacing):
+    with pytest.raises(MinimarketError, match="centimetres or millimetres"):
+        read_view(saved(tmp_path, "a.pcd", pcd(xyz(Cloud(100 * face(width, spacing, (0, 0, 0.01)))))))
+
+
+@pytest.mark.parametrize(("unit", "size"), [(100, 0.3), (100, 1), (1000, 0.5), (1000, 3), (1, 0.3), (1, 3)])
+def test_a_scene_is_the_same_in_metres_centimetres_and_millimetres(tmp_path, unit, size):
+    points = size * wall().points
+    found = read_scene_cloud(saved(tmp_path, "a.pcd", pcd(xyz(Cloud(unit * points)))))
+    assert np.allclose(found.points, points, atol=1e-6)
 
 
 def test_units_are_told_for_a_sliver_for_a_picture_of_holes_and_for_a_view_out_of_a_window(tmp_path):

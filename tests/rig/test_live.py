@@ -54,7 +54,7 @@ def record(path, count):
         config.enable_record_to_file(str(path))
         pipeline.start(config)
         for _ in range(3 * count):  # The first frames have no partner, and stopping loses the last.
-            pipeline.wait_for_frames()
+            pipeline.wait_for_frames(120_000)
         time.sleep(0.3)
         pipeline.stop()
 
