@@ -89,7 +89,7 @@ def remembered(
             now[name] = state, line
     if keep and now != before:
         with suppress(OSError, UnicodeError):  # A folder that cannot be written to is only slower.
-            write_bytes(memory, msgspec.json.encode(_Memory(items=now)))
+            write_bytes(memory, msgspec.json.encode(_Memory(items=now)), lasting=False)
     return {name: line for name, (_, line) in now.items()}
 
 

@@ -1,21 +1,18 @@
-"""Work on threads or processes, answered in order."""
+"""Work on threads, answered in order."""
 
-import multiprocessing
-import os
-import signal
-import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event
+from typing import TypeVar
 
 from minimarket.core.machine import cores
+from minimarket.core.partial import flush
 
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
-
-_work: Callable[..., Any]
-"""In a worker process, what it does."""
 
 
 def in_order(
@@ -34,28 +31,19 @@ def in_order(
             yield begun.popleft().result()
 
 
-def in_processes(work: Callable[..., Answer], jobs: Sequence[tuple[Any, ...]], workers: int) -> Iterator[Answer]:
-    """`starmap`, for work on small arrays, where threads would only queue for the interpreter.
+@contextmanager
+def flushing(path: Path) -> Iterator[None]:
+    """Keep the disk busy with a file that is being written, so that little is left to wait for at its end."""
+    ended = Event()
 
-    Each process gets `work` once. One that is forked inherits it, along with any files that it has open.
-    """
-    with ProcessPoolExecutor(min(workers, len(jobs)), initializer=_begin, initargs=(work,)) as pool:
-        yield from pool.map(_do, jobs)
+    def keep_up() -> None:
+        while not ended.wait(0.1):
+            flush(path)
 
-
-def _do(job: tuple[Any, ...]) -> Any:
-    return _work(*job)
-
-
-def _begin(work: Callable[..., Any]) -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
-    global _work
-    _work = work
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+    with ThreadPoolExecutor(1) as pool:
+        flushed = pool.submit(keep_up)
+        try:
+            yield
+        finally:
+            ended.set()
+        flushed.result()  # The system tells of a failed write only once.

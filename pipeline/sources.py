@@ -14,7 +14,7 @@ from minimarket.core.errors import MinimarketError
 from minimarket.core.files import visible
 from minimarket.core.machine import allow_open_files
 from minimarket.pipeline import hdf5
-from minimarket.pipeline.chunk import has_steps, sorted_view
+from minimarket.pipeline.cutting import has_steps, sorted_view
 from minimarket.pipeline.groups import BY_GEOMETRY, BY_STEP, group_alike, outline
 
 EMPTY = -1

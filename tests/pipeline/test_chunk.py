@@ -62,6 +62,16 @@ def test_thinning_leaves_one_point_in_a_voxel(dataset, tmp_path):
     assert 30 < len(np.unique(real // 0.01, axis=0)) == len(real) < 150
 
 
+@pytest.mark.parametrize(("bare", "lot_points"), [(False, 1600), (True, 1600), (False, 700)])
+def test_one_items_file_is_the_same_however_many_workers_share_its_views(tmp_path, monkeypatch, bare, lot_points):
+    item = write_item(tmp_path / RED, RED, steps=9, bare=bare)
+    (whole,) = minimarket.chunk(item, tmp_path / "whole", points=256)
+    monkeypatch.setattr("minimarket.pipeline.cutting._LOT_POINTS", lot_points)  # With 700, a view outgrows its tray.
+    one, two = (minimarket.chunk(item, tmp_path / str(n), points=256, workers=n)[0].file for n in (1, 2))
+    assert one.read_bytes() == two.read_bytes()
+    np.testing.assert_equal(read(two), read(whole.file))
+
+
 def test_only_items_whose_views_or_settings_changed_are_rebuilt(tmp_path):
     data = write_dataset(tmp_path / "data", steps=2, levels=1)
 
