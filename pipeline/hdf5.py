@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,13 +42,29 @@ def _reading(path: PathLike) -> Iterator[None]:
 def open_hdf5(path: Path) -> h5py.File:
     with _reading(path):
         file = h5py.File(path, "r", rdcc_nbytes=0)  # Rows are read at random, so a cache would only hold memory.
-        notes = dict(file.attrs)
+        _check_text_heap(path)
+        notes = {name: file.attrs[name] for name in (*_TEXTS, "format", "simulated") if name in file.attrs}
         check_format(path, notes.get("format", 1))
         if not all(isinstance(notes.get(name, ""), str) for name in _TEXTS) or np.ndim(notes.get("simulated", 0)):
             raise TypeError
         if links := [key for key in file if file.id.links.get_info(os.fsencode(key)).type != h5py.h5l.TYPE_HARD]:
             raise MinimarketError(f"{path}: its {links[0]} is a link. Save the array itself in the file.")
     return file
+
+
+def _check_text_heap(path: Path) -> None:
+    """HDF5 walks its heap of texts for ever if an entry's length is damaged. Ours begin with that heap."""
+    with path.open("rb") as file:
+        if (start := file.read(4096).find(b"GCOL\1\0\0\0")) < 0:
+            return
+        file.seek(start + 8)
+        end, at = start + int.from_bytes(file.read(8), "little"), start + 16
+        while at + 16 <= end:
+            file.seek(at)
+            number, size = struct.unpack("<H6xQ", file.read(16).ljust(16, b"\0"))
+            at += 16 + -(-size // 8) * 8 if number else size  # Entry 0 is the free space, its header included.
+            if at > end or not (number or size):
+                raise ValueError
 
 
 def create_hdf5(path: Path) -> h5py.File:

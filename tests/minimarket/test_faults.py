@@ -81,6 +81,14 @@ def hdf5(folder, shape=(2, 4, 3), kind="f4", notes=(), more=(), **options):
     return "compose", folder, "--target", "bad", "--samples", 1, "--aliens", 0, "--out", folder / "out/a.h5"
 
 
+def endless_heap(folder):
+    words, file = hdf5(folder, notes={"item": "bad"}), folder / "bad.h5"
+    data = file.read_bytes()
+    first_entry = data.index(b"GCOL") + 16
+    file.write_bytes(data[:first_entry] + bytes(16) + data[first_entry + 16 :])
+    return words
+
+
 def archive(folder, name="tea/1.pcd", claimed=None, copies=1):
     """A megabyte of zeros, which the directory may understate or list many times."""
     with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as packed:
@@ -121,6 +129,7 @@ HOSTILE = {
     "a link": (lambda f: hdf5(f, more={"point_clouds": h5py.ExternalLink("other.h5", "a")}), "is a link"),
     "too few groups": (lambda f: hdf5(f, more={"group": [1]}), "do not fit"),
     "a format that is no number": (lambda f: hdf5(f, notes={"format": "one"}), "not an HDF5 file"),
+    "an endless heap of texts": (endless_heap, "not an HDF5 file"),
     "colours to 255": (lambda f: hdf5(f, fillvalue=200), "colours go up to 200"),
     "chunks in millimetres": (lambda f: hdf5(f, more={"point_clouds": np.full((2, 4, 3), 400.0)}), "not in metres"),
     "overlapping members": (lambda f: archive(f, copies=3000), "would unpack"),
