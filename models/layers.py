@@ -10,7 +10,9 @@ from torch.nn import functional
 
 from minimarket.models import ops
 from minimarket.models.ops import Groups, Points, device, precision
-from minimarket.models.ops.norm import STILL, TorchNormalise, activated, normalise
+from minimarket.models.ops.dropout import DroppedLinear, coin_flips
+from minimarket.models.ops.norm import STILL, TorchNormalise, evaluate, normalise
+from minimarket.models.ops.pairs import RectifiedDifferences, difference_moments
 from minimarket.models.ops.peaks import Moments, edge_moments, linear_peaks
 from minimarket.models.ops.pooling import group_argmax
 
@@ -66,25 +68,24 @@ class Norm(nn.BatchNorm1d):
 
     def given(self, values: Tensor, bias: Tensor | None, moments: Moments | None) -> Tensor:
         """Normalise by the moments of a larger batch that `values` come from, or else by the running ones."""
-        if moments is None:
-            mean, scale = self.fixed(bias)
-            if device.has_kernels(values) and not torch.is_grad_enabled():
-                return activated(values, device.array(mean), device.array(scale), device.array(self.bias), self.slope)
-        else:
-            mean, variance, count = moments
-            self._count_batch()
-            with torch.no_grad():
-                seen = mean if bias is None else mean + bias
-                self.running_mean.mul_(1 - self.momentum).add_(seen, alpha=self.momentum)
-                self.running_var.mul_(1 - self.momentum).add_(variance, alpha=self.momentum * count / (count - 1))
-            scale = self.weight * torch.where(variance > STILL * self.eps, variance + self.eps, 1).rsqrt()
-            mean = mean if bias is None else mean + 0 * bias  # Cancelled, but every weight must get a gradient.
+        if moments is None and device.has_kernels(values) and not torch.is_grad_enabled():
+            return evaluate(values, bias, self, self.slope)
+        mean, scale = self.fit(bias, moments)
         return self.activate(torch.addcmul(self.bias, values - mean, scale))
 
-    def fixed(self, bias: Tensor | None) -> tuple[Tensor, Tensor]:
-        """What to subtract, and then multiply by, in evaluation."""
-        mean = self.running_mean if bias is None else self.running_mean - bias
-        return mean, self.weight * (self.running_var + self.eps).rsqrt()
+    def fit(self, bias: Tensor | None, moments: Moments | None) -> tuple[Tensor, Tensor]:
+        """What to subtract, and then multiply by. A batch's moments also move the running ones."""
+        if moments is None:
+            mean = self.running_mean if bias is None else self.running_mean - bias
+            return mean, self.weight * (self.running_var + self.eps).rsqrt()
+        mean, variance, count = moments
+        self._count_batch()
+        with torch.no_grad():
+            seen = mean if bias is None else mean + bias
+            self.running_mean.mul_(1 - self.momentum).add_(seen, alpha=self.momentum)
+            self.running_var.mul_(1 - self.momentum).add_(variance, alpha=self.momentum * count / (count - 1))
+        scale = self.weight * torch.where(variance > STILL * self.eps, variance + self.eps, 1).rsqrt()
+        return mean if bias is None else mean + 0 * bias, scale  # Cancelled, but every weight must get a gradient.
 
     def _count_batch(self) -> None:
         self.batches += 1
@@ -113,6 +114,8 @@ class Dense(nn.Module):
 
     def forward(self, features: Tensor, pool: Groups | None = None) -> Tensor:
         linear, norm, flat = self.linear, self.norm, features.flatten(0, -2)
+        if pool is None and device.has_kernels(features) and not (norm.training or torch.is_grad_enabled()):
+            return evaluate(self.map(features), linear.bias, norm, norm.slope, in_place=True)
         # Both short cuts work on the weight, so they pay only where there are many rows.
         if len(flat) < 4 * linear.in_features:
             return self.finish(self.map(features), pool)
@@ -121,7 +124,7 @@ class Dense(nn.Module):
             return norm.given(peaks, linear.bias, moments)
         if norm.training or pool is not None:
             return self.finish(self.map(features), pool)
-        mean, scale = norm.fixed(linear.bias)
+        mean, scale = norm.fit(linear.bias, None)
         return norm.activate(precision.linear(features, linear.weight * scale[:, None], norm.bias - mean * scale))
 
     def map(self, features: Tensor, first: int = 0) -> Tensor:
@@ -143,6 +146,16 @@ class Dense(nn.Module):
         return self.norm.given(
             peaks, self.linear.bias, edge_moments(as_member, as_centre, groups) if learning else None
         )
+
+    def finish_differences(self, mapped: Tensor) -> Tensor:
+        """`finish` for each pair in a group: the first's row less the second's, or with itself its own. M×k×k×C."""
+        (count, k, _), norm = mapped.shape, self.norm
+        if not device.has_kernels(mapped) or norm.slope:
+            identity = torch.eye(k, device=mapped.device)
+            differences = (identity[:, None] - identity + torch.diag_embed(identity)).flatten(0, 1)
+            return self.finish(differences @ mapped).unflatten(1, (k, k))
+        mean, scale = norm.fit(self.linear.bias, difference_moments(mapped) if norm.learns_from(count * k) else None)
+        return RectifiedDifferences.apply(mapped * scale, norm.bias - mean * scale)
 
 
 class MLP(nn.Module):
@@ -177,7 +190,7 @@ class Abstraction(MLP):
             return super().forward(torch.cat([offsets, ops.gather(features, groups.members)], dim=1), groups)
         mapped = ops.gather(self.first.map(features, first=3), groups.members)
         with precision.full(offsets.device):
-            mapped = torch.addmm(mapped.float(), offsets, self.first.linear.weight[:, :3].T)
+            mapped = mapped.float().addmm_(offsets, self.first.linear.weight[:, :3].T.contiguous())
         return self.finish(mapped, groups)
 
 
@@ -246,17 +259,27 @@ def standardised(values: Tensor, points: Points) -> Tensor:
 
 
 class HalfDropout(nn.Module):
-    """Dropout of 0.5, which needs one random bit for each value where torch's draws a whole number."""
+    def forward(self, features: Tensor) -> Tensor:
+        return features * coin_flips(features).to(features.dtype) if self.training else features
+
+
+class Head(nn.Sequential):
+    """Some layers, dropout of 0.5, and a linear map to the classes."""
+
+    def __init__(self, *layers: nn.Module, width: int, classes: int) -> None:
+        super().__init__(*layers, HalfDropout(), nn.Linear(width, classes))
 
     def forward(self, features: Tensor) -> Tensor:
-        if not self.training:
-            return features
-        words = torch.empty(-(-features.numel() // 8), dtype=torch.int64, device=features.device).random_()
-        return features * (words.view(torch.uint8)[: features.numel()] & 2).view(features.shape).to(features.dtype)
+        *layers, dropout, linear = self
+        for layer in layers:
+            features = layer(features)
+        if dropout.training and device.has_kernels(features):
+            return DroppedLinear.apply(features, coin_flips(features), linear.weight) + linear.bias
+        return linear(dropout(features))
 
 
 def plain_head(classes: int, bias: bool = True) -> nn.Module:
-    return nn.Sequential(Dense(128, 128, bias), HalfDropout(), nn.Linear(128, classes))
+    return Head(Dense(128, 128, bias), width=128, classes=classes)
 
 
 def draw_seed(module: nn.Module) -> int:

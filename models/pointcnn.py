@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from minimarket.models import ops
 from minimarket.models.batch import Batch, Prediction
-from minimarket.models.layers import LINEAR, Count, Decoder, FourCounts, HalfDropout, Level, Norm, Propagation
+from minimarket.models.layers import LINEAR, Count, Decoder, FourCounts, Head, Level, Norm, Propagation
 from minimarket.models.ops import precision
 
 
@@ -55,7 +55,7 @@ class PointCNN(nn.Module):
         up = (768, 256, 16, 2), (384, 128, 12, 2), (192, 128, 8, 1)
         self.down = nn.ModuleList(XConv(*shape) for shape in down)
         self.up = Decoder([*(XPropagation(*shape) for shape in up), Propagation(128, 128)])
-        self.head = nn.Sequential(HalfDropout(), nn.Linear(128, classes))
+        self.head = Head(width=128, classes=classes)
 
     def forward(self, batch: Batch) -> Prediction:
         levels: list[Level] = [(batch, None)]

@@ -48,8 +48,9 @@ class Stage(nn.Module):
 
     def forward(self, features: Tensor, points: ops.Points, centres: ops.Points) -> Tensor:
         table = ops.nearest(points, centres, self.members)  # A centre is its own nearest point.
-        offsets, members = ops.offsets(points, centres, table), ops.gather(features, table)
-        joined = self.join.finish(self.join.map(members) + self.join.map(members[:, :1], first=members.shape[2]))
+        offsets = ops.offsets(points, centres, table)
+        own = self.join.map(ops.gather(features, table[:, :1]), first=features.shape[1])
+        joined = self.join.finish(ops.gather(self.join.map(features), table) + own)
         waves = encoding(standardised(offsets, centres), joined.shape[2])
         members = self.block((joined + waves) * waves)
         pooled = ops.group_max(members.flatten(0, 1), ops.Groups.of_table(table)) + members.mean(dim=1)

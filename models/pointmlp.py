@@ -12,7 +12,7 @@ from minimarket.models.layers import (
     Decoder,
     Dense,
     FourCounts,
-    HalfDropout,
+    Head,
     Members,
     Propagation,
     Residual,
@@ -72,7 +72,7 @@ class Pyramid(nn.Module):
         up = [widths[4], 512, 256, 128, 128]
         self.up = Decoder(UpStage(up[i] + widths[3 - i], up[i + 1], blocks) for i in range(4))
         self.summaries, self.context = nn.ModuleList(Dense(own, 64) for own in widths), sample_layer(320, 64)
-        self.join, self.head = Dense(192, 128, slope=LINEAR), nn.Sequential(HalfDropout(), nn.Linear(128, classes))
+        self.join, self.head = Dense(192, 128, slope=LINEAR), Head(width=128, classes=classes)
 
     def forward(self, batch: Batch) -> Prediction:
         levels: list[tuple[ops.Points, Tensor]] = [(batch, self.embed(batch.features))]

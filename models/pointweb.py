@@ -20,10 +20,8 @@ class Adjustment(nn.Module):
 
     def forward(self, members: Tensor) -> Tensor:
         """M×k×C in and out."""
-        k, mapped = members.shape[1], self.hidden.first.map(members)
-        identity = torch.eye(k, device=members.device)
-        differences = (identity[:, None] - identity + torch.diag_embed(identity)).flatten(0, 1)
-        pairs = self.hidden.finish(differences @ mapped).unflatten(1, (k, k))
+        first, (second,) = self.hidden.first, self.hidden.rest
+        pairs = second(first.finish_differences(first.map(members)))
         return members + ops.weighted_differences(members, pairs, self.impact.weight, self.impact.bias)
 
 

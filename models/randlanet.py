@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from minimarket.models import ops
 from minimarket.models.batch import Batch, Prediction
-from minimarket.models.layers import LINEAR, Dense, HalfDropout, Members, draw_seed
+from minimarket.models.layers import LINEAR, Dense, Head, Members, draw_seed
 
 # The paper's momentum of 0.99 is in TensorFlow's convention.
 _dense = partial(Dense, momentum=0.01, eps=1e-6)
@@ -51,7 +51,7 @@ class RandLANet(nn.Module):
         self.down = nn.ModuleList(Block(*widths, members) for widths in ((8, 16), (32, 64), (128, 128), (256, 256)))
         self.middle = nn.Linear(512, 512)
         self.up = nn.ModuleList(_dense(*widths) for widths in ((1024, 256), (512, 128), (256, 32), (64, 8)))
-        self.head = nn.Sequential(_dense(8, 64), _dense(64, 32), HalfDropout(), nn.Linear(32, classes))
+        self.head = Head(_dense(8, 64), _dense(64, 32), width=32, classes=classes)
 
     def forward(self, batch: Batch) -> Prediction:
         points: ops.Points = batch

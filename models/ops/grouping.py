@@ -15,8 +15,10 @@ from minimarket.models.ops.search import nearest
 def gather(features: Tensor, rows: Tensor) -> Tensor:
     """The features at `rows`, which may have any shape."""
     if features.requires_grad and device.has_kernels(features) and features.dim() == 2:
-        return _Mix.apply(features, rows.reshape(-1, 1), None).unflatten(0, rows.shape)
-    return features.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        flat = _Mix.apply(features, rows.reshape(-1, 1), None)
+    else:
+        flat = features.index_select(0, rows.flatten())
+    return flat if rows.dim() == 1 else flat.unflatten(0, rows.shape)  # Changing a view in place costs autograd a copy.
 
 
 def mix(features: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
@@ -26,6 +28,12 @@ def mix(features: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
 
 def offsets(points: Points, centres: Points, groups: Groups | Tensor) -> Tensor:
     """Each member's position minus its centre's: a row for each member, or M×k×3 for an M×k table."""
+    if device.has_kernels(points.xyz) and not (points.xyz.requires_grad or centres.xyz.requires_grad):
+        if isinstance(groups, Tensor):
+            return offsets(points, centres, Groups.of_table(groups)).unflatten(0, groups.shape)
+        out = points.xyz.new_empty((len(groups.members), 3))
+        _offsets(*map(device.array, (points.xyz, centres.xyz, groups.members, groups.counts, out)))
+        return out
     if isinstance(groups, Tensor):
         return gather(points.xyz, groups) - centres.xyz[:, None]
     return gather(points.xyz, groups.members) - gather(centres.xyz, groups.owner)
@@ -34,8 +42,9 @@ def offsets(points: Points, centres: Points, groups: Groups | Tensor) -> Tensor:
 def interpolate(features: Tensor, coarse: Points, fine: Points) -> Tensor:
     """Features at the fine points, from the 3 nearest coarse ones by inverse squared distance."""
     rows = nearest(coarse, fine, 3)
-    weights = 1 / (offsets(coarse, fine, rows).square_().sum(dim=2) + 1e-10)
-    return mix(features, rows, weights / weights.sum(dim=1, keepdim=True))
+    x, y, z = offsets(coarse, fine, rows).square_().unbind(2)  # Torch is slow to sum along an axis of three.
+    weights = 1 / (x + y + z + 1e-10)
+    return mix(features, rows, weights / (weights[:, :1] + weights[:, 1:2] + weights[:, 2:]))
 
 
 class _Mix(torch.autograd.Function):
@@ -58,6 +67,16 @@ class _Mix(torch.autograd.Function):
             for rows, own in zip(ctx.rows.T, weights.T, strict=True):
                 total.index_add_(0, rows, gradient * own[:, None])
         return total, None, None
+
+
+@device.kernel
+def _offsets(xyz: np.ndarray, centres: np.ndarray, members: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
+    start = 0
+    for group, count in enumerate(counts):
+        for i in range(start, start + count):
+            for axis in range(3):
+                out[i, axis] = xyz[members[i], axis] - centres[group, axis]
+        start += count
 
 
 @device.kernel

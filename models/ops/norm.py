@@ -15,6 +15,7 @@ STILL = 1e-6
 
 Any spread gives it the same output, but √ε at every layer would overflow its gradient, so it gets a spread of 1.
 """
+_ONE: Any = np.float32(1)
 _LONG = 8192
 _BLOCK = 64
 """Rows summed in single precision before the sum moves to double."""
@@ -25,10 +26,20 @@ def normalise(values: Tensor, bias: Tensor | None, norm: nn.BatchNorm1d, slope: 
     return _Normalise.apply(values.float(), bias, norm.weight, norm.bias, norm, np.float32(slope), rows)
 
 
-def activated(values: Tensor, mean: np.ndarray, scale: np.ndarray, shift: np.ndarray, slope: float) -> Tensor:
-    """Leaky ReLU of `(values - mean) * scale + shift`, with no gradient."""
+def evaluate(values: Tensor, bias: Tensor | None, norm: Any, slope: float, in_place: bool = False) -> Tensor:
+    """Leaky ReLU of `norm(values + bias)` by the running moments, with no gradient."""
+    mean = norm.running_mean.numpy() if bias is None else norm.running_mean.numpy() - array(bias)
+    of_channels = [mean, array(norm.weight) / np.sqrt(norm.running_var.numpy() + norm.eps), array(norm.bias)]
+    if not in_place:
+        return _activated(values, of_channels, np.float32(slope))
+    given = array(values)
+    _sweep(_activate_in_place, [given.reshape(-1, len(mean))], of_channels, np.float32(slope))
+    return torch.from_numpy(given)
+
+
+def _activated(values: Tensor, of_channels: list[np.ndarray], slope: Any) -> Tensor:
     out = values.new_empty(values.shape, dtype=torch.float32)
-    _sweep(_activate, [array(values), out.numpy()], [mean, scale, shift], np.float32(slope))
+    _sweep(_activate, [array(values), out.numpy()], of_channels, slope)
     return out
 
 
@@ -92,21 +103,19 @@ class _Normalise(torch.autograd.Function):
         ctx.shift, ctx.slope, ctx.biased = array(shift), slope, bias is not None
         kept = values if rows is None else values.gather(0, rows)
         ctx.save_for_backward(values, kept, rows)
-        return activated(kept, ctx.mean, ctx.scale, ctx.shift, slope)
+        return _activated(kept, [ctx.mean, ctx.scale, ctx.shift], slope)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         values, kept, rows = ctx.saved_tensors
-        direct = kept.new_empty(kept.shape)
-        given, result = array(kept), direct.numpy()
-        sums = _sweep(_direct, [array(gradient), given, result], [ctx.mean, ctx.scale, ctx.shift], ctx.slope)
+        tables, of_channels = [array(gradient), array(kept)], [ctx.mean, ctx.scale, ctx.shift]
+        sums = _sweep(_passed_sums, tables, of_channels, ctx.slope)
         level, tilt, *for_weights = _unfit(sums, len(values), ctx.scale, ctx.spread)
-        if rows is None:
-            out = direct
-            _sweep(_add_through_moments, [given, result], [ctx.mean, level, tilt])
-        else:
-            out = torch.addcmul(torch.from_numpy(level - tilt * ctx.mean), values, torch.from_numpy(tilt))
-            out.scatter_add_(0, rows, direct)
+        out, through_moments = kept.new_empty(kept.shape), [level, tilt] if rows is None else [0 * level] * 2
+        _sweep(_pass_back, [*tables, out.numpy()], of_channels + through_moments, ctx.slope)
+        if rows is not None:
+            everywhere = torch.addcmul(torch.from_numpy(level - tilt * ctx.mean), values, torch.from_numpy(tilt))
+            out = everywhere.scatter_add_(0, rows, out)
         for_bias, for_gain, for_shift = map(torch.from_numpy, for_weights)
         return out, for_bias if ctx.biased else None, for_gain, for_shift, None, None, None
 
@@ -168,6 +177,11 @@ def _carry(part: np.ndarray, sums: np.ndarray, row: int, count: int) -> None:
                 part[which, c] = 0
 
 
+@njit(cache=True, inline="always")
+def _leaky(value: float, sign: float, slope: float) -> float:
+    return value * (_ONE if sign > 0 else slope)
+
+
 @kernel
 def _activate(
     values: np.ndarray, out: np.ndarray, mean: np.ndarray, scale: np.ndarray, shift: np.ndarray, slope: float
@@ -175,39 +189,51 @@ def _activate(
     for row in range(len(values)):
         for c in range(len(mean)):
             value = (values[row, c] - mean[c]) * scale[c] + shift[c]
-            out[row, c] = value if value > 0 else value * slope
+            out[row, c] = _leaky(value, value, slope)
 
 
 @kernel
-def _direct(
+def _activate_in_place(
+    values: np.ndarray, mean: np.ndarray, scale: np.ndarray, shift: np.ndarray, slope: float
+) -> None:
+    """Given one array twice, `_activate` would see that they overlap, and use no vector instructions."""
+    for row in range(len(values)):
+        for c in range(len(mean)):
+            value = (values[row, c] - mean[c]) * scale[c] + shift[c]
+            values[row, c] = _leaky(value, value, slope)
+
+
+@kernel
+def _passed_sums(
+    gradient: np.ndarray, values: np.ndarray, mean: np.ndarray, scale: np.ndarray, shift: np.ndarray, slope: float
+) -> np.ndarray:
+    """Of the gradient that passes the ReLU, and of its product with the centred values."""
+    count, width = values.shape
+    sums, part = np.zeros((2, width)), np.zeros((2, width), np.float32)
+    for row in range(count):
+        for c in range(width):
+            centred = values[row, c] - mean[c]
+            passed = _leaky(gradient[row, c], centred * scale[c] + shift[c], slope)
+            part[0, c] += passed
+            part[1, c] += passed * centred
+        _carry(part, sums, row, count)
+    return sums
+
+
+@kernel
+def _pass_back(
     gradient: np.ndarray,
     values: np.ndarray,
     out: np.ndarray,
     mean: np.ndarray,
     scale: np.ndarray,
     shift: np.ndarray,
+    level: np.ndarray,
+    tilt: np.ndarray,
     slope: float,
-) -> np.ndarray:
-    """The gradient as it would be with fixed moments, and the two sums that give the rest."""
-    count, width = values.shape
-    sums, part = np.zeros((2, width)), np.zeros((2, width), np.float32)
-    for row in range(count):
-        for c in range(width):
-            passed = gradient[row, c]
-            out[row, c] = passed if (values[row, c] - mean[c]) * scale[c] + shift[c] > 0 else passed * slope
-        for c in range(width):
-            passed = out[row, c]
-            part[0, c] += passed
-            part[1, c] += passed * (values[row, c] - mean[c])
-            out[row, c] = passed * scale[c]
-        _carry(part, sums, row, count)
-    return sums
-
-
-@kernel
-def _add_through_moments(
-    values: np.ndarray, out: np.ndarray, mean: np.ndarray, level: np.ndarray, tilt: np.ndarray
 ) -> None:
     for row in range(len(values)):
         for c in range(len(mean)):
-            out[row, c] += level[c] + tilt[c] * (values[row, c] - mean[c])
+            centred = values[row, c] - mean[c]
+            passed = _leaky(gradient[row, c], centred * scale[c] + shift[c], slope)
+            out[row, c] = passed * scale[c] + level[c] + tilt[c] * centred

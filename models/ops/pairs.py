@@ -1,4 +1,4 @@
-"""A weighted sum of the differences between all members of a group, without a tensor of those differences."""
+"""The differences between all members of a group: Dᵢⱼ = Fᵢ − Fⱼ and Dᵢᵢ = Fᵢ. None is stored at its full width."""
 
 from typing import Any
 
@@ -9,12 +9,42 @@ from torch.nn import functional
 
 from minimarket.models.ops import device, precision
 from minimarket.models.ops.device import array
+from minimarket.models.ops.peaks import Moments
 
 _TILE = 1 << 17
+_ZERO: Any = np.float32(0)
+
+
+def difference_moments(members: Tensor) -> Moments:
+    """Of all the differences of M×k×C members. Those off the diagonal cancel in the mean."""
+    (count, k, _), members = members.shape, members.float()
+    mean = members.mean(dim=(0, 1)) / k
+    within = (members - members.mean(dim=1, keepdim=True)).square().mean(dim=(0, 1))
+    on_diagonal = (members - mean).square().mean(dim=(0, 1))
+    return Moments(mean, 2 * within + (on_diagonal + (k - 1) * mean.square()) / k, count * k * k)
+
+
+class RectifiedDifferences(torch.autograd.Function):
+    """On the CPU, the M×k×k×C ReLU of Dᵢⱼ + shift."""
+
+    @staticmethod
+    def forward(ctx: Any, members: Tensor, shift: Tensor) -> Tensor:
+        count, k, width = members.shape
+        out = shift.new_empty((count, k, k, width))
+        _rectify(array(members), array(shift), out.numpy())
+        ctx.save_for_backward(members, shift)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        members, shift = ctx.saved_tensors
+        as_first, as_second = shift.new_zeros((2, *members.shape))
+        _rectify_back(*map(array, (members, shift, gradient, as_first, as_second)))
+        return as_first - as_second, as_first.sum(dim=(0, 1))
 
 
 def weighted_differences(members: Tensor, pairs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """Σⱼ linear(pairsᵢⱼ) ⊙ Dᵢⱼ, where Dᵢⱼ = Fᵢ − Fⱼ and Dᵢᵢ = Fᵢ. The members F are M×k×C, and the pairs M×k×k×H."""
+    """Σⱼ linear(pairsᵢⱼ) ⊙ Dᵢⱼ. The members F are M×k×C, and the pairs M×k×k×H."""
     if device.has_kernels(members):
         return _Differences.apply(members.float(), pairs.float(), weight, bias)
     # The map comes after the sum.
@@ -57,6 +87,33 @@ def _tiles(members: Tensor) -> list[slice]:
     count, k, width = members.shape
     step = max(_TILE * torch.get_num_threads() // (k * k * width), 1)
     return [slice(first, first + step) for first in range(0, count, step)]
+
+
+@device.kernel
+def _rectify(members: np.ndarray, shift: np.ndarray, out: np.ndarray) -> None:
+    count, k, width = members.shape
+    for group in range(count):
+        for i in range(k):
+            for j in range(k):
+                other = np.float32(i != j)
+                for c in range(width):
+                    out[group, i, j, c] = max(members[group, i, c] - other * members[group, j, c] + shift[c], _ZERO)
+
+
+@device.kernel
+def _rectify_back(
+    members: np.ndarray, shift: np.ndarray, gradient: np.ndarray, as_first: np.ndarray, as_second: np.ndarray
+) -> None:
+    count, k, width = members.shape
+    for group in range(count):
+        for i in range(k):
+            for j in range(k):
+                other = np.float32(i != j)
+                for c in range(width):
+                    alive = members[group, i, c] - other * members[group, j, c] + shift[c] > 0
+                    passed = gradient[group, i, j, c] * np.float32(alive)
+                    as_first[group, i, c] += passed
+                    as_second[group, j, c] += other * passed
 
 
 @device.summing_kernel

@@ -72,26 +72,25 @@ class _LinearPeaks(torch.autograd.Function):
         peaks = features.new_full((len(groups), len(weight)), -torch.inf)
         rows, signed = np.zeros(peaks.shape, np.int32), weight * signs[:, None]
         owner, step = groups.owner.numpy(), max(_TILE * torch.get_num_threads() // len(weight), 256)
+        mean, scatter = features.mean(dim=0) if learning else None, weight.new_zeros([weight.shape[1]] * 2)
         for first in range(0, len(features), step):
-            mapped = precision.linear(features[first : first + step], signed)
-            _raise_peaks(array(mapped), owner[first : first + step], first, peaks.numpy(), rows)
-        mean = centred = covariance = None
-        if learning:
-            with precision.full(features.device):
-                centred = features - (mean := features.mean(dim=0))
-                covariance = centred.T @ centred / len(features)
+            tile = features[first : first + step]
+            _raise_peaks(array(precision.linear(tile, signed)), owner[first : first + step], first, peaks.numpy(), rows)
+            if mean is not None:
+                centred = tile - mean
+                scatter.addmm_(centred.T, centred)
         ctx.rows = rows
-        ctx.save_for_backward(features, weight, centred)
-        return peaks.mul_(signs), mean, covariance
+        ctx.save_for_backward(features, weight, mean)
+        return peaks.mul_(signs), mean, scatter / len(features) if learning else None
 
     @staticmethod
     def backward(ctx: Any, for_peaks: Tensor, for_mean: Tensor, for_covariance: Tensor) -> tuple[Tensor | None, ...]:
-        features, weight, centred = ctx.saved_tensors
-        if centred is None:
+        features, weight, mean = ctx.saved_tensors
+        if mean is None:
             for_features = features.new_zeros(features.shape)
         else:
-            count = len(features)
-            for_features = torch.addmm(for_mean / count, centred, (for_covariance + for_covariance.T) / count)
+            tilt = (for_covariance + for_covariance.T) / len(features)
+            for_features = torch.addmm(for_mean / len(features) - mean @ tilt, features, tilt)
         for_weight = weight.new_zeros(weight.shape)
         _route(array(for_peaks), ctx.rows, array(features), array(weight), for_features.numpy(), for_weight.numpy())
         return for_features, for_weight, None, None, None

@@ -7,6 +7,8 @@ from numba import njit
 
 LEAF = 24
 _FAR: Any = np.float32(np.inf)
+_index: Any = np.uint64
+"""Unsigned, so that numba adds no test for a negative index."""
 _kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 
@@ -59,10 +61,10 @@ def _partition(keys: np.ndarray, rows: np.ndarray, start: int, stop: int, middle
         pivot = max(min(a, b), min(max(a, b), c))
         edge = start
         for ties in range(2):  # Equal keys are split off only when nothing is smaller, so duplicates stay linear.
-            for i in range(start, stop):
-                key, row = keys[i], rows[i]
-                keys[i], rows[i] = keys[edge], rows[edge]
-                keys[edge], rows[edge] = key, row
+            for i in range(_index(start), _index(stop)):
+                key, row, at = keys[i], rows[i], _index(edge)
+                keys[i], rows[i] = keys[at], rows[at]
+                keys[at], rows[at] = key, row
                 edge += (not key > pivot) if ties else key < pivot
             if edge > start:
                 break
@@ -73,15 +75,16 @@ def _partition(keys: np.ndarray, rows: np.ndarray, start: int, stop: int, middle
 
 @njit(cache=True, inline="always")
 def _to_box(boxes: np.ndarray, node: int, x: float, y: float, z: float) -> float:
-    dx = min(max(x, boxes[node, 0]), boxes[node, 3]) - x
-    dy = min(max(y, boxes[node, 1]), boxes[node, 4]) - y
-    dz = min(max(z, boxes[node, 2]), boxes[node, 5]) - z
+    at = _index(node)
+    dx = min(max(x, boxes[at, 0]), boxes[at, 3]) - x
+    dy = min(max(y, boxes[at, 1]), boxes[at, 4]) - y
+    dz = min(max(z, boxes[at, 2]), boxes[at, 5]) - z
     return dx * dx + dy * dy + dz * dz
 
 
 @njit(cache=True, inline="always")
 def _to_point(xyz: np.ndarray, i: int, x: float, y: float, z: float) -> float:
-    at = np.uint64(i)  # Unsigned, so that numba adds no test for a negative index.
+    at = _index(i)
     dx, dy, dz = xyz[0, at] - x, xyz[1, at] - y, xyz[2, at] - z
     return dx * dx + dy * dy + dz * dz
 
@@ -147,11 +150,11 @@ def nearest(
                 for i in range(spans[node, 0], spans[node, 1]):
                     gap = _to_point(xyz, i, x, y, z)
                     if gap < worst:
-                        place = k - 1
-                        while place and gaps[place - 1] > gap:
-                            gaps[place], out[query, place] = gaps[place - 1], out[query, place - 1]
-                            place -= 1
-                        gaps[place], out[query, place] = gap, rows[i]
+                        at, one = _index(k - 1), _index(1)
+                        while at and gaps[at - one] > gap:
+                            gaps[at], out[query, at] = gaps[at - one], out[query, at - one]
+                            at -= one
+                        gaps[at], out[query, at] = gap, rows[i]
                         worst = gaps[k - 1]
         for place in range(k, out.shape[1]):
             out[query, place] = out[query, place - k]
@@ -176,18 +179,17 @@ def ball(
         while depth:
             depth -= 1
             node = stack[depth]
-            if _to_box(boxes, node, x, y, z) > reach:
-                continue
             if 2 * node < len(boxes):
-                stack[depth], stack[depth + 1] = 2 * node, 2 * node + 1
-                depth += 2
+                for child in range(2 * node, 2 * node + 2):
+                    stack[depth] = child
+                    depth += int(not _to_box(boxes, child, x, y, z) > reach)
             else:
-                for i in range(spans[node, 0], spans[node, 1]):
-                    inside[count] = rows[i]
+                for i in range(_index(spans[node, 0]), _index(spans[node, 1])):
+                    inside[_index(count)] = rows[i]
                     count += int(_to_point(xyz, i, x, y, z) <= reach)
         if count > out.shape[1]:
             for i in range(count):
-                keys[i] = ranks[inside[i]]
+                keys[i] = ranks[_index(inside[i])]
             _partition(keys, inside, 0, count, out.shape[1])
         for i in range(min(count, out.shape[1])):
             out[query, i] = inside[i]

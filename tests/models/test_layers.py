@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from minimarket.models import ops
 from minimarket.models.dgcnn import EdgeConv
-from minimarket.models.layers import MLP, Abstraction, Dense, HalfDropout, Norm
+from minimarket.models.layers import MLP, Abstraction, Dense, HalfDropout, Head, Norm
 from minimarket.models.ops import device
 
 pytestmark = pytest.mark.usefixtures("either_path")
@@ -25,6 +25,15 @@ def test_gathering_matches_indexing():
     assert_same_values_and_gradients(ops.gather(features, rows), features[rows], [features])
 
 
+@pytest.mark.parametrize("learned", [True, False])
+def test_offsets_are_each_member_less_its_centre(learned):
+    points, centres = (ops.Points(torch.rand(count, 3, requires_grad=learned), (count,)) for count in (30, 4))
+    groups, table = ops.Groups(torch.randint(30, (100,)), torch.tensor(COUNTS)), torch.randint(30, (4, 6))
+    ragged, square = ops.offsets(points, centres, groups), ops.offsets(points, centres, table)
+    assert torch.equal(ragged, points.xyz[groups.members] - centres.xyz[groups.owner])
+    assert torch.equal(square, points.xyz[table] - centres.xyz[:, None]) and square.requires_grad == learned
+
+
 @pytest.mark.parametrize(("pool", "reference"), [(ops.group_max, torch.amax), (ops.group_mean, torch.mean)])
 def test_pooling_matches_a_loop_over_groups(pool, reference):
     values, groups = torch.randn(100, 11, requires_grad=True), ops.Groups(torch.arange(100), torch.tensor(COUNTS))
@@ -40,8 +49,9 @@ def test_the_peak_of_each_groups_members_matches_a_loop(width):
     assert_same_values_and_gradients(ops.member_max(features, groups, signs), expected, [features])
 
 
-def test_attention_is_a_sum_under_a_softmax():
-    scores, members = (torch.randn(20, 5, 11, requires_grad=True) for _ in range(2))
+@pytest.mark.parametrize("level", [0, 500, -500])
+def test_attention_is_a_sum_under_a_softmax(level):
+    scores, members = ((torch.randn(20, 5, 11) + own).requires_grad_() for own in (level, 0))
     expected = (scores.softmax(dim=1) * members).sum(dim=1)
     assert_same_values_and_gradients(ops.attend(scores, members), expected, [scores, members])
 
@@ -100,6 +110,19 @@ def test_weighted_differences_match_the_tensor_of_all_differences(k, monkeypatch
     differences = given[0][:, :, None] - given[0][:, None] * (1 - torch.eye(k))[:, :, None]
     expected = (functional.linear(*given[1:]) * differences).sum(dim=2)
     assert_same_values_and_gradients(ops.weighted_differences(*given), expected, given)
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("k", [1, 6])
+def test_differences_are_normalised_as_if_they_were_all_made(training, k):
+    ours, mapped = Dense(1, 9).train(training), (torch.randn(7, k, 9) + 3).requires_grad_()
+    ours.norm.weight.data.normal_()
+    ours.norm.bias.data.normal_()
+    plain = copy.deepcopy(ours)
+    expected = plain.finish(mapped[:, :, None] - mapped[:, None] * (1 - torch.eye(k))[:, :, None])
+    inputs = [[mapped, layer.linear.bias, *layer.norm.parameters()] for layer in (ours, plain)]
+    assert_same_values_and_gradients(ours.finish_differences(mapped), expected, *inputs)
+    torch.testing.assert_close(ours.norm.state_dict(), plain.norm.state_dict())
 
 
 @pytest.mark.parametrize("pooled", [True, False])
@@ -166,3 +189,13 @@ def test_mapping_before_the_gather_equals_mapping_after_it():
 def test_dropout_zeroes_half_of_every_channel_and_doubles_the_rest():
     out = HalfDropout()(torch.ones(4001, 9))
     assert out.unique().tolist() == [0, 2] and (out.mean(dim=0) - 1).abs().max() < 0.07
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("classes", [1, 2, 5])
+def test_a_head_equals_its_layers_one_after_another(training, classes):
+    head, features = Head(Dense(4, 37), width=37, classes=classes).train(training), torch.randn(50, 4)
+    torch.manual_seed(1)
+    expected = torch.nn.Sequential(*head)(features)
+    torch.manual_seed(1)
+    assert_same_values_and_gradients(head(features), expected, list(head.parameters()))
