@@ -17,6 +17,7 @@ from minimarket.pipeline.points.team import Team
 
 class Learner:
     def __init__(self, recipe: Recipe, team: Team) -> None:
+        net.keep_freed_memory()
         self.device, self.clip = team.device, recipe.optimizer.clip
         self.kind = net.number_type(recipe.precision, team.device)
         self.network = registry.build(recipe.model, recipe.network).to(team.device)
@@ -38,7 +39,10 @@ class Learner:
         self.scaler.scale(loss).backward()
         if self.clip:
             self.scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.network.parameters(), self.clip, foreach=True)
+            weights = self.optimizer.param_groups[0]["params"]
+            norm = nn.utils.get_total_norm([own.grad for own in weights if own.grad is not None], foreach=True)
+            # A fused optimizer divides by this as it reads the gradients, which saves a pass over them.
+            self.optimizer.grad_scale = (norm / self.clip).clamp(min=1)  # type: ignore[attr-defined]
         self.scaler.step(self.optimizer)
         self.scaler.update()
         return loss.item()  # Last, because it waits for a GPU.

@@ -1,6 +1,9 @@
 """Feeding a point network, scoring its answers, and keeping its tensors on disk."""
 
+import ctypes
+import platform
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +22,15 @@ TARGET = 0
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Have glibc keep up to 1 GB for the next pass. By default it hands that back, and faults it in again each time."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        mallopt(trim_threshold, 1 << 30)
+        mallopt(mmap_threshold, 1 << 25)  # The most that it would rise to, had the line above not pinned it.
 
 
 def number_type(precision: Precision, device: torch.device) -> torch.dtype:
@@ -42,6 +54,7 @@ def target_chances(
     network: torch.nn.Module, samples: Sequence[Sample], precision: Precision = "auto"
 ) -> list[np.ndarray]:
     """For each sample, the probability that each point is the target."""
+    keep_freed_memory()
     chances = np.empty(0, np.float32)
     if (batch := as_batch(samples)) is not None:
         device = next(network.parameters()).device
