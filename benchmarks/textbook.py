@@ -14,11 +14,13 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
+from timeit import repeat
 from unittest.mock import patch
 
 import minimarket  # noqa: F401  # isort: skip  # Before torch, as in the command: it sets up threads and memory.
 import numpy as np
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import textbook_operators
 from benchmarks.textbook_operators import textbook
@@ -76,6 +78,15 @@ def race(job: Callable[[Batch], object], sides: list[Side]) -> list[float]:
     return best
 
 
+def floor(job: Callable[[Batch], object], batch: Batch) -> float:
+    """Seconds for our side's matrix products alone, at the rate of a large square one, which none of them beats."""
+    in_place = {torch.ops.aten.addmm_: lambda total, a, b, **_: 2 * a[0] * a[1] * b[1]}
+    with FlopCounterMode(display=False, custom_mapping=in_place) as counter:
+        job(batch)
+    square = torch.rand(1024, 1024)
+    return counter.get_total_flops() / (2 * 1024**3) * min(repeat(lambda: square @ square, number=1, repeat=8))
+
+
 def compare(name: str, batch: Batch, baseline: Callable[[], AbstractContextManager[None]], label: str) -> list[float]:
     torch.manual_seed(0)
     learner = Learner(read_recipe(name, {"precision": "float32"}, None), Team(torch.device("cpu")))
@@ -96,7 +107,7 @@ def compare(name: str, batch: Batch, baseline: Callable[[], AbstractContextManag
     cells, ratios = "", []
     for job in (infer, train):
         slow, fast = race(job, [(baseline, rows_of(batch, ROWS)), (nullcontext, batch)])
-        cells += f"{1000 * slow:10,.0f}{1000 * fast:7,.0f}{slow / fast:7.1f}"
+        cells += f"{1000 * slow:10,.0f}{1000 * fast:7,.0f}{slow / fast:7.1f}{1000 * floor(job, batch):7,.0f}"
         ratios.append(slow / fast)
     print(f"{label:22}{cells}", flush=True)
     return ratios
@@ -105,9 +116,11 @@ def compare(name: str, batch: Batch, baseline: Callable[[], AbstractContextManag
 def main(dataset: str, *names: str) -> None:
     batch, names = typical_sample(Path(dataset)), names or registry.PAPERS
     print(f"Milliseconds on {torch.get_num_threads()} threads: inference, then a training step.")
-    print(" " * 22 + "  Textbook   Ours  Ratio" * 2)
+    print(" " * 22 + "  Textbook   Ours  Ratio  Floor" * 2)
     ratios = [compare(name, batch, textbook, name) for name in names]
-    print(f"{'Geometric mean':22}" + "".join(f"{geometric_mean(own):24.1f}" for own in zip(*ratios, strict=True)))
+    print(
+        f"{'Geometric mean':22}" + "".join(f"{geometric_mean(own):24.2f}       " for own in zip(*ratios, strict=True))
+    )
     if "pointnet2" in names:
         compare("pointnet2", batch, partial(textbook, by_sorting=True), "pointnet2, by sorting")
 
