@@ -9,16 +9,17 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from minimarket.core.columns import side_by_side
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, checksum, refuse_overwrite, whole
 from minimarket.core.processes import in_processes
 from minimarket.pipeline.composer import Composer
 from minimarket.pipeline.groups import VALIDATION_SHARE
 from minimarket.pipeline.hdf5 import SAMPLE_KEYS, create_hdf5, describe, made_from
+from minimarket.pipeline.parallel import flushing
 from minimarket.pipeline.sources import open_sources
 
 PAPER_POINTS = 2048
-_BLOCK_POINTS = 170_000
 _JOB_POINTS = 1_000_000
 
 
@@ -78,9 +79,10 @@ def compose(
             offsets = tuple(_reserve(file, key, (samples, *shape), kind) for key, shape, kind in _layout(composer))
         room, step = _Room(partial, offsets, training), max(1, _JOB_POINTS // made.points)
         jobs = [range(first, min(first + step, samples)) for first in range(0, samples, step)]
-        fill, alone = _Filler(settings, room, composer).fill, min(workers, len(jobs)) < 2
-        for done in accumulate(map(fill, jobs) if alone else in_processes(fill, [(job,) for job in jobs], workers)):
-            progress("Composing", done, samples)
+        fill = _Filler(settings, room, composer).fill
+        with flushing(partial):
+            for done in accumulate(in_processes(fill, [(job,) for job in jobs], workers)):
+                progress("Composing", done, samples)
     return made
 
 
@@ -124,8 +126,6 @@ class _Filler:
     def __init__(self, settings: _Settings, room: _Room, composer: Composer | None = None) -> None:
         composer = composer or settings.composer()
         self.settings, self.room, self.composer = settings, room, composer
-        self.together = max(1, _BLOCK_POINTS // ((composer.aliens + 1) * composer.size))
-        self.block = [np.empty((self.together, *shape), kind) for _, shape, kind in _layout(composer)]
         self.one_hot = np.tile(np.array([[[0, 1]], [[1, 0]]], np.float32), (1, composer.size, 1))
 
     def __reduce__(self) -> tuple[type, tuple[_Settings, _Room]]:
@@ -133,27 +133,22 @@ class _Filler:
         return _Filler, (self.settings, self.room)
 
     def fill(self, indices: range) -> int:
+        """Padding is never written: the file is new, and reads as zeros there. That spares the disk nearly half."""
+        composer, slots = self.composer, self.composer.aliens + 1
+        records = np.full((3, len(indices), slots), -1, "<i4")
         with self.room.path.open("r+b") as file:
-            for start in range(0, len(indices), self.together):
-                own = indices[start : start + self.together]
-                for at, index in enumerate(own):
-                    self._lay_out(index, *(values[at] for values in self.block))
-                for offset, values in zip(self.room.offsets, self.block, strict=True):
-                    file.seek(offset + own[0] * values[0].nbytes)
-                    file.write(values[: len(own)].data)
-        return len(indices)
 
-    def _lay_out(self, index: int, *rows: np.ndarray) -> None:
-        composer = self.composer
-        points, colors, labels, items, chunks, groups = rows
-        for values in (points, colors, labels):
-            values.view(np.uint8).fill(0)
-        items[:] = chunks[:] = groups[:] = -1
-        for each in composer.sample(index, index >= self.room.training):
-            own = slice(each.slot * composer.size, each.slot * composer.size + len(each.points))
-            for axis in range(3):
-                points[own, axis] = each.points[:, axis]
-            colors[own] = each.colors
-            labels[own] = self.one_hot[int(each.item == composer.target), : len(each.points)]
-            items[each.slot], chunks[each.slot] = each.item, each.row
-            groups[each.slot] = composer.sources[each.item].groups[each.row]
+            def write(array: int, row: int, values: np.ndarray) -> None:
+                file.seek(self.room.offsets[array] + row * values.shape[1] * values.itemsize)
+                file.write(values.data)
+
+            for at, index in enumerate(indices):
+                for each in composer.sample(index, index >= self.room.training):
+                    points = side_by_side(list(each.points.T), np.dtype("<f4"))
+                    labels = self.one_hot[int(each.item == composer.target), : len(points)]
+                    for array, values in enumerate((points, np.ascontiguousarray(each.colors, "<f4"), labels)):
+                        write(array, (index * slots + each.slot) * composer.size, values)
+                    records[:, at, each.slot] = each.item, each.row, composer.sources[each.item].groups[each.row]
+            for array, values in enumerate(records, len(SAMPLE_KEYS)):
+                write(array, indices[0], values)
+        return len(indices)

@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 import struct
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,7 +44,8 @@ def open_hdf5(path: Path) -> h5py.File:
     with _reading(path):
         file = h5py.File(path, "r", rdcc_nbytes=0)  # Rows are read at random, so a cache would only hold memory.
         _check_text_heap(path)
-        notes = {name: file.attrs[name] for name in (*_TEXTS, "format", "simulated") if name in file.attrs}
+        attributes = file.attrs  # Each `.attrs` opens the root group again.
+        notes = {name: attributes[name] for name in (*_TEXTS, "format", "simulated") if name in attributes}
         check_format(path, notes.get("format", 1))
         if not all(isinstance(notes.get(name, ""), str) for name in _TEXTS) or np.ndim(notes.get("simulated", 0)):
             raise TypeError
@@ -72,6 +74,7 @@ def create_hdf5(path: Path) -> h5py.File:
     access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
     access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)
     access.set_sieve_buf_size(0)
+    access.set_alignment(2**22, 4096)  # Large arrays start on a block of the disk, so that their gaps are whole ones.
     access.set_cache(0, 1, 0, 0)
     return h5py.File(h5py.h5f.create(os.fsencode(path), fapl=access))
 
@@ -89,7 +92,8 @@ def made_from(path: Path, key: str, overwrite: bool) -> tuple[str | None, int]:
 def arrays(file: h5py.File, widths: dict[str, int], remedy: str) -> list[h5py.Dataset]:
     """The N×P×width arrays with these names."""
     with _reading(file.filename):
-        found = {key: file[key] for key in (*widths, *_ONE_A_ROW) if key in file}
+        keys = set(file)
+        found = {key: file[key] for key in (*widths, *_ONE_A_ROW) if key in keys}
         if fault := _fault(found, widths, file.id.get_filesize()) or _units(file, *(found[key] for key in widths)):
             raise MinimarketError(f"{file.filename}: {fault}. {remedy}")
     return [found[key] for key in widths]
@@ -136,40 +140,51 @@ class Rows:
     """
 
     def __init__(self, array: h5py.Dataset) -> None:
-        self._array, self._shape, self._kind = array, array.shape[1:], array.dtype
-        self._rows_together, *rest = array.chunks or array.shape
-        self._starts: dict[int, int | None] = {}
-        self._handle, self._path = array.file.id.get_vfd_handle(), array.file.filename
+        file, self.shape, self._kind = array.file, array.shape, array.dtype
+        self._path, self._rows_together = file.filename, (array.chunks or self.shape)[0]
         with _reading(self._path):
-            if not hasattr(os, "preadv") or array.file.userblock_size or array.id.get_create_plist().get_nfilters():
-                return
-            if array.chunks is None:
-                self._starts[0] = array.id.get_offset()
-            elif tuple(rest) == self._shape:
-                array.id.chunk_iter(lambda stored: self._starts.update({stored.chunk_offset[0]: stored.byte_offset}))
+            self._starts = _starts(array) if hasattr(os, "preadv") and not file.userblock_size else {}
+        self.direct = all(self._starts.get(row) for row in range(0, len(self), self._rows_together))
+        """If so, the HDF5 file may be closed. An open one holds half a megabyte."""
+        if self.direct:
+            self._handle = os.dup(file.id.get_vfd_handle())
+            weakref.finalize(self, os.close, self._handle)
+        else:
+            self._array = array
+
+    def __len__(self) -> int:
+        return self.shape[0]
 
     def __getitem__(self, row: int) -> np.ndarray:
-        within = row % self._rows_together
-        if (start := self._starts.get(row - within)) is None or not self._kind.isnative:
+        if not self.direct:
             with _reading(self._path):
                 return self._array[row].astype(self._kind.newbyteorder("="), copy=False)
-        values = np.empty(self._shape, self._kind)
-        if os.preadv(self._handle, [values.data], start + within * values.nbytes) != values.nbytes:
+        within, values = row % self._rows_together, np.empty(self.shape[1:], self._kind)
+        if os.preadv(self._handle, [values.data], self._starts[row - within] + within * values.nbytes) != values.nbytes:
             raise MinimarketError(f"{self._path}: is cut off. Copy or make it again.")
         return values
 
+    def fingerprint(self) -> str:
+        """Of the shape and a spread of the rows, so that a copy of the file has the same one."""
+        digest = hashlib.sha256(str(self.shape).encode())
+        for row in range(0, len(self), len(self) // 16 + 1):
+            digest.update(self[row].data)
+        return digest.hexdigest()
 
-def fingerprint(array: h5py.Dataset) -> str:
-    """Of an array's shape and a spread of its rows, so that a copy of the file has the same one."""
-    digest = hashlib.sha256(str(array.shape).encode())
-    with _reading(array.file.filename):
-        for row in range(0, len(array), len(array) // 16 + 1):
-            digest.update(array[row].tobytes())
-    return digest.hexdigest()
+
+def _starts(array: h5py.Dataset) -> dict[int, int]:
+    """For the first row of each run that is stored plainly, where it lies in the file."""
+    starts: dict[int, int] = {}
+    if array.dtype.isnative and not array.id.get_create_plist().get_nfilters():
+        if array.chunks is None:
+            starts[0] = array.id.get_offset()
+        elif array.chunks[1:] == array.shape[1:]:
+            array.id.chunk_iter(lambda stored: starts.update({stored.chunk_offset[0]: stored.byte_offset}))
+    return starts
 
 
 def simulated(file: h5py.File) -> bool | None:
-    return bool(file.attrs["simulated"]) if "simulated" in file.attrs else None
+    return None if (flag := file.attrs.get("simulated")) is None else bool(flag)
 
 
 def describe(file: h5py.File, **attributes: object) -> None:

@@ -49,25 +49,22 @@ class Source(Protocol):
 
 class ChunkFile:
     def __init__(self, path: Path, file: h5py.File) -> None:
-        self.path, self.file = path, file
-        self.points, self.colors = hdf5.arrays(self.file, hdf5.CHUNK_KEYS, "Give files made by `minimarket chunk`.")
-        self._points, self._colors = hdf5.Rows(self.points), hdf5.Rows(self.colors)
-        key, name = identify(path)
-        self.key: str = file.attrs.get("item", key)
-        self.name: str = file.attrs.get("name", name)
-        self.size: int = self.points.shape[1]
-        self.simulated = hdf5.simulated(self.file)
-        self.grouping: str = self.file.attrs.get("grouping", BY_GEOMETRY)
+        arrays = hdf5.arrays(file, hdf5.CHUNK_KEYS, "Give files made by `minimarket chunk`.")
+        self._points, self._colors = map(hdf5.Rows, arrays)
+        (key, name), notes, keys = identify(path), file.attrs, set(file)
+        self.path, self.size, self.simulated = path, self._points.shape[1], hdf5.simulated(file)
+        self.key: str = notes.get("item", key)
+        self.name: str = notes.get("name", name)
+        self.grouping: str = notes.get("grouping", BY_GEOMETRY)
+        self._groups, self.levels = (file[each][:] if each in keys else None for each in ("group", "level"))
+        if self._points.direct and self._colors.direct:
+            file.close()
 
     @cached_property
     def groups(self) -> np.ndarray:
-        if "group" in self.file:
-            return self.file["group"][:]
-        return _by_geometry([outline(self.draw(row, 0)[0]) for row in range(len(self.points))])
-
-    @property
-    def levels(self) -> np.ndarray | None:
-        return self.file["level"][:] if "level" in self.file else None
+        if self._groups is not None:
+            return self._groups
+        return _by_geometry([outline(self.draw(row, 0)[0]) for row in range(len(self._points))])
 
     def draw(self, row: int, chance: float) -> tuple[np.ndarray, np.ndarray]:
         points, colors = self._points[row], self._colors[row]
@@ -77,7 +74,7 @@ class ChunkFile:
         return points, colors
 
     def fingerprint(self) -> str:
-        return hdf5.fingerprint(self.points) + hdf5.fingerprint(self.colors)
+        return self._points.fingerprint() + self._colors.fingerprint()
 
 
 class Views:
@@ -126,7 +123,7 @@ def chunk_files(folder: Path) -> list[ChunkFile]:
     """The chunk files in a folder. Composed files that were saved among them are passed over."""
     files: dict[str, ChunkFile] = {}
     paths = list(filter(hdf5.is_hdf5, visible(folder)))
-    allow_open_files(len(paths))
+    allow_open_files(2 * len(paths))
     for path in paths:
         if "seg_points" in (file := hdf5.open_hdf5(path)):
             file.close()

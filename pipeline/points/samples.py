@@ -160,7 +160,7 @@ class Stored:
         elif target is not None:
             self.target = parse_code(target) if target.isdecimal() else as_code(target) or target
         self.grouping: str = file.attrs.get("grouping", "the geometry of the target")
-        self.simulated, self.fingerprint = hdf5.simulated(file), hdf5.fingerprint(arrays[0])
+        self.simulated, self.fingerprint = hdf5.simulated(file), self._arrays[0].fingerprint()
         held = file["validation"][:] if "validation" in file else self._split(len(arrays[0]), seed, progress)
         training, self._validation = np.flatnonzero(~held), np.flatnonzero(held)
         self.per_epoch, self.for_validation = len(training), len(self._validation)
