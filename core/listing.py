@@ -88,7 +88,7 @@ def remembered(
         if state and (line := known[1] if known and known[0] == state else read(memory.with_name(name))):
             now[name] = state, line
     if keep and now != before:
-        with suppress(OSError, UnicodeError):  # A folder that cannot be written to is only slower.
+        with suppress(OSError, UnicodeError, TypeError):  # A folder that cannot be written to is only slower.
             write_bytes(memory, msgspec.json.encode(_Memory(items=now)), lasting=False)
     return {name: line for name, (_, line) in now.items()}
 

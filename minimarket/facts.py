@@ -1,20 +1,26 @@
 """What a cloud, scene, item, dataset, HDF5 file or run holds. Each kind imports only what it needs, to be quick."""
 
+from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from minimarket.core.cloud import Cloud
-from minimarket.core.columns import blocks
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import PathLike, visible
+from minimarket.core.files import PathLike, visible, visible_names
 from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud
+from minimarket.core.machine import cores
+from minimarket.pipeline.parallel import in_order
 
 if TYPE_CHECKING:
     from minimarket.core.listing import Listed
 
 Facts = dict[str, Any]
+
+_BLOCK = 2**17
+_MANY_FILES = 20
 
 
 def info(path: PathLike) -> Facts:
@@ -33,16 +39,13 @@ def info(path: PathLike) -> Facts:
 
 
 def _cloud(cloud: Cloud) -> Facts:
-    count, sums, lows, highs = 0, np.zeros(6), np.full(3, np.inf), np.full(3, -np.inf)
-    finite = cloud.finite()
-    for block in blocks(len(cloud)):
-        if not (kept := finite[block]).any():
-            continue
-        axes = cloud.points[block].compress(kept, axis=0).T.astype(np.float64, "C")
-        count, lows, highs = count + axes.shape[1], np.minimum(lows, axes.min(1)), np.maximum(highs, axes.max(1))
-        sums[:3] += axes.sum(axis=1)
-        if cloud.colors is not None:
-            sums[3:] += kept.astype(np.float32) @ cloud.colors[block].astype(np.float32)  # Exact, for one block.
+    blocks = [slice(start, start + _BLOCK) for start in range(0, len(cloud), _BLOCK)]
+    parts = in_order(partial(_added_up, cloud), blocks, min(cores(), 4), ahead=16)
+    count, sums, lows, highs, labels = 0, np.zeros(6), np.full(3, np.inf), np.full(3, -np.inf), Counter[int]()
+    for own_count, own_sums, own_lows, own_highs, own_labels in parts:
+        count, sums = count + own_count, sums + own_sums
+        lows, highs = np.minimum(lows, own_lows), np.maximum(highs, own_highs)
+        labels.update(own_labels)
     facts: Facts = {
         "points": count,
         "centroid": (sums[:3] / count).tolist() if count else None,
@@ -52,9 +55,28 @@ def _cloud(cloud: Cloud) -> Facts:
         "grid": cloud.grid,
     }
     if cloud.labels is not None:
-        labels, counts = np.unique(cloud.labels[finite], return_counts=True)
-        facts["labels"] = dict(zip(map(str, labels), counts.tolist(), strict=True))
+        facts["labels"] = {str(label): labels[label] for label in sorted(labels)}
     return facts
+
+
+def _added_up(cloud: Cloud, block: slice) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, dict[int, int]]:
+    """Of a block's finite points: how many, the sums of their places and colours, their bounds, and their labels."""
+    points = cloud.points[block]
+    kept = np.flatnonzero(Cloud(points).finite())
+    points, sums, labels = points.take(kept, axis=0), np.zeros(6), {}
+    sums[:3] = _down(np.add, points, 0, np.float64)
+    if cloud.colors is not None:
+        sums[3:] = _down(np.add, cloud.colors[block].take(kept, axis=0), 0, np.uint32)
+    if cloud.labels is not None:
+        labels = dict(zip(*(each.tolist() for each in np.unique_counts(cloud.labels[block][kept])), strict=True))
+    return len(kept), sums, _down(np.minimum, points, np.inf), _down(np.maximum, points, -np.inf), labels
+
+
+def _down(operation: np.ufunc, rows: np.ndarray, initial: float, kind: type | None = None) -> np.ndarray:
+    """Reduce N×3 to 3. NumPy is ten times as quick if the rows are first laid side by side into long ones."""
+    whole = len(rows) // 256 * 256
+    fewer = operation.reduce(rows[:whole].reshape(-1, 3 * 256), dtype=kind, initial=initial).reshape(-1, 3)
+    return operation.reduce(np.concatenate([fewer, rows[whole:]]))
 
 
 def _scene(folder: Path) -> Facts:
@@ -78,12 +100,8 @@ def _folder(folder: Path) -> Facts:
     from minimarket.core.dataset import is_item, open_item
     from minimarket.core.listing import list_folders
 
-    entries = visible(folder)
-    if not any(map(is_item, [folder, *entries])):
-        from minimarket.pipeline.hdf5 import is_hdf5
-
-        if files := list(filter(is_hdf5, entries)):
-            return {"kind": "chunk folder", "files": [{"file": file.name} | _hdf5(file) for file in files]}
+    if not any(map(is_item, [folder, *visible(folder)])) and (files := _hdf5_files(folder)):
+        return {"kind": "chunk folder", "files": files}
     listing = list_folders(folder, remember=True)
     if folder in listing:
         facts = {"kind": "item"} | _item(listing[folder])
@@ -93,6 +111,20 @@ def _folder(folder: Path) -> Facts:
         return facts
     views = sum(listed.views for listed in listing.values())
     return {"kind": "dataset", "views": views, "items": [_item(listed) for listed in listing.values()]}
+
+
+def _hdf5_files(folder: Path) -> list[Facts]:
+    """h5py takes milliseconds over each file, so a folder of many remembers their facts in a hidden one."""
+    from minimarket.core.listing import remembered, stamp
+
+    def read(path: Path) -> Facts | None:
+        from minimarket.pipeline.hdf5 import is_hdf5
+
+        return _hdf5(path) if is_hdf5(path) else None
+
+    stamps = {name: stamp(f"{folder}/{name}") for name in visible_names(folder)}
+    files = remembered(folder / ".chunks.json", stamps, Facts, read, keep=len(stamps) >= _MANY_FILES)
+    return [{"file": name} | facts for name, facts in files.items()]
 
 
 def _item(listed: "Listed") -> Facts:
@@ -114,12 +146,13 @@ def _hdf5(path: Path) -> Facts:
         facts: Facts = {"kind": kind, kind: count, "points": points}
         if kind == "chunks":
             facts["item"], facts["name"] = identify(path)
+        notes, present = file.attrs, set(file)
         for name in ("item", "target", "name", "aliens", "negatives", "voxel", "grouping", "simulated"):
-            if name in file.attrs:
-                facts[name] = np.asarray(file.attrs[name]).tolist()
+            if name in notes:
+                facts[name] = np.asarray(notes[name]).tolist()
         for name, key in (("views", "view"), ("groups", "group")):
-            if key in file:
-                facts[name] = len(np.unique(file[key]))
-        if "validation" in file:
+            if key in present:
+                facts[name] = len(set(file[key][:].tolist()))
+        if "validation" in present:
             facts["validation"] = int(file["validation"][:].sum())
         return facts

@@ -26,6 +26,34 @@ def test_a_clouds_figures_are_of_its_finite_points_as_stored(cli, tmp_path):
     assert (facts["points"], facts["centroid"], facts["mean_color"]) == (2, [50, 100, 150], [15, 25, 35])
 
 
+@pytest.mark.parametrize("count", [1, 700, 3001])
+def test_a_cloud_of_many_blocks_has_the_figures_of_its_finite_points(tmp_path, monkeypatch, count):
+    monkeypatch.setattr("minimarket.facts._BLOCK", 1000)
+    rng = np.random.default_rng(count)
+    cloud = Cloud(
+        rng.normal(size=(count, 3)).astype("f4"), rng.integers(0, 256, (count, 3), "u1"), np.arange(count) % 3
+    )
+    cloud.points[1::7, 1], cloud.points[1000:2000, 2] = np.nan, np.inf
+    write_pcd(tmp_path / "a.pcd", cloud)
+    facts, real = minimarket.info(tmp_path / "a.pcd"), cloud.select(cloud.finite())
+    assert facts["centroid"] == pytest.approx(real.points.mean(axis=0, dtype=float), abs=1e-12)
+    assert facts["extent"] == pytest.approx(np.ptp(real.points.astype(float), axis=0))
+    assert facts["mean_color"] == pytest.approx(real.colors.mean(axis=0))
+    assert list(facts["labels"].values()) == np.bincount(real.labels).tolist()
+
+
+def test_a_folder_of_many_chunk_files_is_read_again_only_where_it_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr("minimarket.facts._MANY_FILES", 3)
+    data, chunks = write_dataset(tmp_path / "data", steps=1), tmp_path / "chunks"
+    minimarket.chunk(data, chunks, points=256)
+    first = minimarket.info(chunks)
+    with monkeypatch.context() as patched:
+        patched.delattr("minimarket.facts._hdf5")
+        assert minimarket.info(chunks) == first
+    minimarket.chunk(data / RED, chunks, points=128)
+    assert [file["points"] for file in minimarket.info(chunks)["files"]] == [256, 256, 128]
+
+
 def test_each_kind_of_folder_is_recognised(cli, tmp_path):
     data = write_dataset(tmp_path / "data")
     minimarket.chunk(data, tmp_path / "chunks", points=256)
