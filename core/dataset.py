@@ -88,6 +88,8 @@ class ItemRecord(msgspec.Struct, kw_only=True):
     rig: dict[str, Any] | None = None
     calibration: dict[str, Any] | None = None
     verdict: dict[str, Any] | None = None
+    dropped: list[View] = []
+    """Views that were missing or damaged, and that the user chose to do without."""
     views: list[View] = []
 
 
@@ -128,7 +130,7 @@ class Item:
         path, cloud = f"{self.folder}{os.sep}{view.file}", None
         if not os.path.isfile(path):  # noqa: PTH113
             raise MinimarketError(
-                f"{path}: is listed in {RECORD} but is missing. Restore it, or capture the item again."
+                f"{path}: is listed in {RECORD} but is missing. Run `minimarket check` for the repair."
             )
         # Our own views need no look at their units, unless another program has since saved one in millimetres.
         if view.checksum:

@@ -49,6 +49,7 @@ _HOMES = {
     "export_scenes": "exchange.composed",
     "import_data": "exchange.importing",
     "fused_cloud": "exchange.fusing",
+    "remove_damaged_views": "exchange.removing",
     "remove_item": "exchange.removing",
     "removed_items": "exchange.removing",
     "rename_item": "exchange.renaming",

@@ -59,13 +59,26 @@ def rename(
         print_json(listed)
     else:
         print(f"It is now {listed.key} ({listed.name}), in {dataset / listed.folder}.")
+        print("Chunks, samples and runs made before still say what it was. Run their commands again.")
 
 
-@app.command(epilog=example("remove 'Biscuit spread' --dataset groceries"))
-def remove(item: Annotated[str, typer.Argument(help="A code or name.")], dataset: _Dataset, json: Json = False) -> None:
+@app.command(epilog=example("remove 'Biscuit spread' --dataset groceries", "remove Tea --dataset groceries --damaged"))
+def remove(
+    item: Annotated[str, typer.Argument(help="A code or name.")],
+    dataset: _Dataset,
+    damaged: Annotated[bool, typer.Option("--damaged", help="Keep it, less its missing and damaged views.")] = False,
+    json: Json = False,
+) -> None:
     """Take an item out of a dataset. `restore` puts it back."""
-    from minimarket.exchange.removing import REMOVED, remove_item
+    from minimarket.exchange.removing import REMOVED, remove_damaged_views, remove_item
 
+    if damaged:
+        files = [view.file for view in remove_damaged_views(dataset, item)]
+        if json:
+            print_json({"dropped": files})
+        else:
+            print(f"Dropped {len(files):,} view{'s' * (len(files) != 1)} of {item}.")
+        return
     removed = remove_item(dataset, item)
     if json:
         print_json(removed)

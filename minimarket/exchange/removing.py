@@ -1,13 +1,14 @@
-"""Taking an item out of a dataset, into a hidden folder from which it can be put back."""
+"""Taking an item out of a dataset, into a hidden folder from which it can be put back; or its bad views alone."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from minimarket.core.dataset import choose_item
+from minimarket.core.dataset import RECORD, View, choose_item, finished_items
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike, visible
 from minimarket.core.listing import Listed, list_items
+from minimarket.rig.capture.checking import damage
 from minimarket.rig.locks import item_lock
 
 REMOVED = ".removed"
@@ -35,6 +36,27 @@ def remove_item(dataset: PathLike, item: str) -> Removed:
     listed = find_item(dataset, item)
     with item_lock(Path(dataset), listed.key):
         return set_aside(Path(dataset), listed)
+
+
+def remove_damaged_views(dataset: PathLike, item: str) -> list[View]:
+    """Do without an item's missing and damaged views, up to a tenth of them, and return those. No file is deleted."""
+    listed = find_item(dataset, item)
+    with item_lock(Path(dataset), listed.key):
+        (opened,) = finished_items(Path(dataset) / listed.folder)
+        if not (opened.folder / RECORD).is_file():
+            raise MinimarketError(
+                f"{opened.folder}: has no {RECORD}, so every cloud in it counts. Delete the bad ones."
+            )
+        record, bad = opened.record, [view for view in opened.views if damage(opened, view)]
+        if 10 * len(bad + record.dropped) > len(record.views + record.dropped):
+            raise MinimarketError(
+                f"{opened.folder}: would lack {len(bad + record.dropped):,} views, which is over a tenth. "
+                "Restore them from a copy, or capture the item again."
+            )
+        if bad:
+            record.views, record.dropped = [view for view in record.views if view not in bad], record.dropped + bad
+            opened.save()
+        return bad
 
 
 def set_aside(dataset: Path, listed: Listed) -> Removed:

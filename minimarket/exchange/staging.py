@@ -79,6 +79,7 @@ def _copy(tree: Tree, offered: Offered, item: Item) -> list[str]:
         if fault := damage(item, view):
             faults.setdefault(fault[1], f"{tree.where(offered.prefix + fault[1])}: is {fault[0]}.")
             (item.folder / view.file).unlink(missing_ok=True)
+            item.record.dropped = [*item.record.dropped, view]
         else:
             sound.append(view)
     item.record.views = sound

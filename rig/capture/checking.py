@@ -131,7 +131,12 @@ def _faults_of_files(item: Item, faults: list[tuple[str, str]]) -> Iterator[Find
     stances = {file: view.stance for view in item.views for file in view.files} if faults else {}
     for stance, kind in itertools.product(item.stances, ("missing", "damaged")):
         if files := list(dict.fromkeys(file for fault, file in faults if (fault, stances[file]) == (kind, stance))):
-            yield Finding(item.folder.name, kind, f"has {kind} files", _replace(item, stance), files)
+            repair = _replace(item, stance)
+            if item.record.complete and (item.folder / RECORD).is_file():
+                repair += (
+                    f" Or do without them: `minimarket remove {shlex.quote(item.key)} {_in_dataset(item)} --damaged`."
+                )
+            yield Finding(item.folder.name, kind, f"has {kind} files", repair, files)
 
 
 def _duplicates(item: Item, digests: list[str | None], owners: dict[str, tuple[Item, View]]) -> Iterator[Finding]:
@@ -161,7 +166,7 @@ def _faults_of_record(item: Item) -> Iterator[Finding]:
         return
     for stance in range(1, MAX_STANCES + 1):
         yield from _faults_of_stance(item, stance)
-    listed = {view.file for view in item.views}
+    listed = {view.file for view in item.views + record.dropped}
     if strays := [file.name for file in visible(item.folder, *CLOUD_SUFFIXES) if file.name not in listed]:
         yield Finding(
             name, "unlisted", f"has clouds that {RECORD} does not list", "Nothing reads them: move them away.", strays
@@ -185,7 +190,7 @@ def _faults_of_stance(item: Item, stance: int) -> Iterator[Finding]:
             repair = f"Run `{_again(item, stance, part)}`."
             yield Finding(name, "unfinished", f"has an unfinished pose {stance}", repair)
             return
-    shots = {(view.camera, view.step, view.level) for view in item.views if view.stance == stance}
+    shots = {(view.camera, view.step, view.level) for view in item.views + item.record.dropped if view.stance == stance}
     if (lacking := math.prod(_plan(part)) - len(shots)) > 0:
         yield Finding(name, "missing", f"lacks {lacking:,} of the views in its plan", _replace(item, stance))
 

@@ -1,9 +1,13 @@
+import shlex
 import shutil
 
 import pytest
+from typer.testing import CliRunner
 
+import minimarket
+from minimarket.cli import app
 from minimarket.core.dataset import open_item
-from minimarket.rig.capture.checking import check
+from minimarket.rig.capture.checking import Checked, check
 from minimarket.rig.geometry import spin
 from minimarket.rig.sim.groceries import built_in
 from minimarket.rig.sim.products import PAPER_DISTRACTOR
@@ -47,6 +51,18 @@ def test_missing_and_damaged_files_are_named_with_their_repair(dataset):
         (CODE, "damaged", ["b_s002_l1.pcd", "pictures/b_s003_l0.jpg"]),
     ]
     assert all(f"minimarket capture {CODE}" in finding.repair for finding in check(dataset).findings)
+
+
+def test_an_item_can_do_without_a_few_bad_views_but_not_without_many(dataset, tmp_path):
+    (dataset / CODE / "a_s000_l0.pcd").unlink()
+    (dataset / CODE / "b_s002_l1.pcd").write_bytes(b"")
+    repair = shlex.split(check(dataset).findings[0].repair.split("`")[-2])
+    assert "Dropped 2 views" in CliRunner().invoke(app, repair[1:]).output
+    assert check(dataset) == Checked(2, 46, []) and minimarket.chunk(dataset, tmp_path / "chunks", points=256)
+    (dataset / CODE / "a_s001_l0.pcd").unlink()
+    with pytest.raises(minimarket.MinimarketError, match="lack 3 views"):
+        minimarket.remove_damaged_views(dataset, CODE)
+    assert len(open_item(dataset / CODE).views) == 22
 
 
 def test_an_unreadable_record_does_not_hide_other_faults(dataset):
