@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,13 +12,13 @@ import numpy as np
 
 from minimarket.core.dataset import RECORD, Item, open_item
 from minimarket.core.errors import MinimarketError, Progress, silent
-from minimarket.core.files import FORMAT, PathLike, checksum, whole
+from minimarket.core.files import FORMAT, PathLike, checksum, visible, whole
 from minimarket.core.formats import CLOUD_SUFFIXES
 from minimarket.core.listing import finished_listing
 from minimarket.core.processes import in_processes
 from minimarket.pipeline.cutting import Cut, has_steps, lots
 from minimarket.pipeline.groups import BY_GEOMETRY, BY_STEP, group_alike
-from minimarket.pipeline.hdf5 import CHUNK_KEYS, create_hdf5, describe, made_from
+from minimarket.pipeline.hdf5 import CHUNK_KEYS, create_hdf5, describe, made_from, open_hdf5
 from minimarket.pipeline.parallel import flushing
 
 MAX_CHUNK_POINTS = 1_000_000
@@ -74,6 +75,7 @@ def chunk(
         nonlocal done
         progress("Chunking", done := done + views, total)
 
+    _remove_former_codes(Path(out), files, [folders[at] for at in stale if not files[at].exists()])
     stale.sort(key=lambda at: -sizes[at])
     apart = workers > 1 and all(2 * sizes[at] <= total for at in stale)  # Or else one item is most of the work.
     sharing = (1, None) if apart else (workers, advance)
@@ -83,6 +85,17 @@ def chunk(
         if apart:
             advance(sizes[at])
     return [Chunked(key, files[at], counts[at], at in stale) for at, key in enumerate(keys)]
+
+
+def _remove_former_codes(out: Path, files: list[Path], new: list[Path]) -> None:
+    """An item that was given another code would be in the folder twice, and so an alien in its own samples."""
+    if new and out.is_dir() and (others := set(visible(out, ".h5")) - set(files)):
+        marks = {open_item(folder).fingerprint() for folder in new}
+        for path in others:
+            with suppress(MinimarketError), open_hdf5(path) as file:
+                if str(file.attrs.get("views")) in marks:
+                    file.close()
+                    path.unlink()
 
 
 def _source(folder: Path, cut: Cut) -> str:
@@ -106,6 +119,7 @@ def _build(folder: Path, cut: Cut, file: Path, source: str, workers: int, advanc
     item = open_item(folder)
     with whole(file) as unfinished, create_hdf5(unfinished) as hdf5, flushing(unfinished):
         describe(hdf5, format=FORMAT, source=source, item=item.key, name=item.name, voxel=cut.voxel)
+        describe(hdf5, views=item.fingerprint())
         describe(hdf5, simulated=item.record.simulated, grouping=BY_STEP if has_steps(item) else BY_GEOMETRY)
         return _write(hdf5, item, cut, workers, advance)
 

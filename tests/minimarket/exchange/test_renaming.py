@@ -23,6 +23,13 @@ def test_a_renamed_item_keeps_every_view_and_is_sound(ours):
     assert minimarket.check(ours).findings == []
 
 
+def test_chunking_again_leaves_no_copy_of_the_item_under_its_old_code_and_keeps_other_items(ours, tmp_path):
+    before = {made.file for made in minimarket.chunk(ours, tmp_path / "chunks", points=256, samples=2)}
+    minimarket.rename_item(ours, CODE, code=OTHER)
+    (made,) = minimarket.chunk(ours / OTHER, tmp_path / "chunks", points=256)
+    assert set(made.file.parent.iterdir()) == before - {made.file.with_stem(CODE)} | {made.file} and len(before) > 1
+
+
 def test_a_bare_folder_gets_a_code_and_keeps_its_name(shop, tmp_path):
     (tmp_path / "ketchup").mkdir()
     shutil.copy(shop / CODE / "a_s000_l0.pcd", tmp_path / "ketchup/10:15.pcd")
