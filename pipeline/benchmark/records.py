@@ -56,7 +56,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
 class Effort(msgspec.Struct, kw_only=True):
     parameters: int | None = None
     epochs: float | None = None
-    best_epoch: int | None = None
+    best_epoch: float | None = None
     epoch_seconds: float | None = None
     cpu_seconds: float = 0.0
     peak_bytes: int = 0

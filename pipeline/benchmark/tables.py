@@ -113,7 +113,7 @@ def tables_of(figures: Sequence[Figures], full_size: bool) -> list[Table]:
                 ("Paper", "{paper_epoch_seconds:,g}"),
                 ("mIoU", "{miou:.1f}"),
                 ("Paper", "{paper_miou:.1f}"),
-                ("Best epoch", "{best_epoch}/{epochs:.3g}"),
+                ("Best epoch", "{best_epoch:.4g}/{epochs:.4g}"),
                 ("Paper", "{paper_best_epoch}/{paper_epochs}"),
                 ("s per million points", "{seconds_per_million:.2f}"),
                 ("Paper", "{paper_seconds_per_million:.2f}"),

@@ -100,8 +100,10 @@ def _network(folder: Folder, study: Study, row: Row, progress: Progress) -> Tile
     )
     finder, scores = PointFinder(run), run.metrics.scores
     effort.parameters = sum(weight.numel() for weight in finder.network.parameters())
-    effort.epochs, effort.best_epoch, effort.device = scores["epochs"], scores["best_epoch"], scores["device"]
-    effort.epoch_seconds = scores["seconds"] / scores["epochs"]
+    effort.epochs, effort.device = scores["epochs"], scores["device"]
+    effort.best_epoch = min(scores["best_epoch"], scores["epochs"])  # A time limit ends the last one early.
+    # The first steps are the slowest, so a few of them say little of a whole epoch.
+    effort.epoch_seconds = scores["seconds"] / scores["epochs"] if scores["epochs"] >= 1 else None
     return finder
 
 

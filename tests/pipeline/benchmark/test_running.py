@@ -69,6 +69,11 @@ def test_run_again_it_does_only_what_is_new_and_keeps_the_other_rows(run, worked
     assert 1 <= rows["pointnet2"]["epochs"] < 1000 and rows["pointcnn"]["epochs"] == 1
 
 
+def test_a_limit_that_ends_the_first_epoch_gives_no_time_for_one_and_no_best_beyond_it(run, worked):
+    report = run(minutes=1e-9)
+    assert by_name(report)["pointnet2"]["epoch_seconds"] is None and "| 0.5/0.5 |" in report.markdown.read_text()
+
+
 def test_another_job_is_refused_and_loses_nothing_unless_told_to_overwrite(run, worked, dataset, size, tmp_path):
     before = run().csv.read_text()
     (other := tmp_path / size.name).write_text(size.read_text().replace("members: 6", "members: 4"))
