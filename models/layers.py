@@ -153,7 +153,8 @@ class Dense(nn.Module):
         if not device.has_kernels(mapped) or norm.slope:
             identity = torch.eye(k, device=mapped.device)
             differences = (identity[:, None] - identity + torch.diag_embed(identity)).flatten(0, 1)
-            return self.finish(differences @ mapped).unflatten(1, (k, k))
+            with precision.full(mapped.device):
+                return self.finish(differences @ mapped.float()).unflatten(1, (k, k))
         mean, scale = norm.fit(self.linear.bias, difference_moments(mapped) if norm.learns_from(count * k) else None)
         return RectifiedDifferences.apply(mapped * scale, norm.bias - mean * scale)
 

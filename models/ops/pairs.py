@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from minimarket.models.ops import device, precision
 from minimarket.models.ops.device import array
 from minimarket.models.ops.peaks import Moments
 
-_TILE = 1 << 17
+_TILE = 1 << 18
 _ZERO: Any = np.float32(0)
 
 
@@ -44,49 +43,55 @@ class RectifiedDifferences(torch.autograd.Function):
 
 
 def weighted_differences(members: Tensor, pairs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """Σⱼ linear(pairsᵢⱼ) ⊙ Dᵢⱼ. The members F are M×k×C, and the pairs M×k×k×H."""
-    if device.has_kernels(members):
-        return _Differences.apply(members.float(), pairs.float(), weight, bias)
-    # The map comes after the sum.
-    all_and_own = pairs.sum(dim=2) + pairs.diagonal(dim1=1, dim2=2).mT
-    on_itself = functional.linear(all_and_own, weight, (members.shape[1] + 1) * bias)
-    from_all = pairs.flatten(2) @ (members[:, :, None] * weight.T.contiguous()).flatten(1, 2)
+    """Σⱼ linear(pairsᵢⱼ) ⊙ Dᵢⱼ, with the map after the sum. The members are M×k×C, and the pairs M×k×k×H."""
+    members, pairs = members.float(), pairs.float()
+    with precision.full(members.device):  # The terms nearly cancel, which leaves too little of 16 bits.
+        if device.has_kernels(members):
+            all_and_own, from_all = _Sums.apply(members, pairs, weight)
+        else:
+            all_and_own = pairs.sum(dim=2) + pairs.diagonal(dim1=1, dim2=2).mT
+            from_all = pairs.flatten(2) @ (members[:, :, None] * weight.T.contiguous()).flatten(1, 2)
+        on_itself = precision.linear(all_and_own, weight, (members.shape[1] + 1) * bias)
     return on_itself * members - from_all - bias * members.sum(dim=1, keepdim=True)
 
 
-class _Differences(torch.autograd.Function):
-    """Maps a few groups at a time, channels first so that narrow members fill the vector lanes too."""
+class _Sums(torch.autograd.Function):
+    """Those two sums, a few groups at a time, and channels first so that narrow members fill the vector lanes too."""
 
     @staticmethod
-    def forward(ctx: Any, members: Tensor, pairs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        given = members.permute(2, 0, 1).contiguous()
+    def forward(ctx: Any, members: Tensor, pairs: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+        given, sums = members.mT.contiguous(), pairs.diagonal(dim1=1, dim2=2).mT.clone()
         out = torch.empty_like(given)
-        with precision.full(members.device):
-            for own in _tiles(members):
-                mapped = weight @ pairs[own].flatten(0, 2).T
-                _sum(mapped.numpy(), array(bias), array(given), own.start, out.numpy())
-        ctx.save_for_backward(given, pairs, weight, bias)
-        return out.permute(1, 2, 0)
+        for own in _tiles(pairs, weight):
+            torch.bmm(_weighted(given[own], weight), pairs[own].flatten(2).mT, out=out[own])
+            sums[own] += pairs[own].sum(dim=2)
+        ctx.save_for_backward(given, pairs, weight)
+        return sums, out.mT
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
-        given, pairs, weight, bias = ctx.saved_tensors
-        passed, for_pairs = array(gradient.permute(2, 0, 1)), pairs.new_empty(pairs.shape)
-        for_members, for_weight, for_bias = map(torch.zeros_like, (given, weight, bias))
-        for own in _tiles(gradient):
-            flat = pairs[own].flatten(0, 2)
-            mapped = weight @ flat.T
-            _sum_back(mapped.numpy(), array(bias), array(given), own.start, passed, for_members.numpy())
-            torch.mm(mapped.T, weight, out=for_pairs[own].flatten(0, 2))
-            for_weight.addmm_(mapped, flat)
-            for_bias += mapped.sum(dim=1)
-        return for_members.permute(1, 2, 0), for_pairs, for_weight, for_bias
+    def backward(ctx: Any, for_sums: Tensor, gradient: Tensor) -> tuple[Tensor, ...]:
+        given, pairs, weight = ctx.saved_tensors
+        for_members, for_pairs = given.new_empty(given.shape), pairs.new_empty(pairs.shape)
+        passed, for_weight = gradient.mT.contiguous(), weight.new_zeros(weight.shape)
+        for own in _tiles(pairs, weight):
+            torch.bmm(passed[own].mT, _weighted(given[own], weight), out=for_pairs[own].flatten(2))
+            _add_to_pairs(array(for_sums[own]), for_pairs[own].numpy())
+            for_weighted = (passed[own] @ pairs[own].flatten(2)).unflatten(2, pairs.shape[2:])
+            _weigh_back(*map(array, (given[own], weight, for_weighted, for_members[own], for_weight)))
+        return for_members.mT, for_pairs, for_weight
 
 
-def _tiles(members: Tensor) -> list[slice]:
-    count, k, width = members.shape
-    step = max(_TILE * torch.get_num_threads() // (k * k * width), 1)
+def _tiles(pairs: Tensor, weight: Tensor) -> list[slice]:
+    count, k, _, hidden = pairs.shape
+    step = max(_TILE * torch.get_num_threads() // (k * hidden * (k + len(weight))), 1)
     return [slice(first, first + step) for first in range(0, count, step)]
+
+
+def _weighted(members: Tensor, weight: Tensor) -> Tensor:
+    """M×C×kH, from M×C×k members and the C×H weight."""
+    out = members.new_empty((*members.shape, weight.shape[1]))
+    _weigh(array(members), array(weight), out.numpy())
+    return out.flatten(2)
 
 
 @device.kernel
@@ -116,39 +121,36 @@ def _rectify_back(
                     as_second[group, j, c] += other * passed
 
 
-@device.summing_kernel
-def _sum(mapped: np.ndarray, bias: np.ndarray, members: np.ndarray, first: int, out: np.ndarray) -> None:
-    k = members.shape[2]
-    weights = mapped.reshape(len(mapped), -1, k, k)
-    for c in range(len(weights)):
-        for group in range(weights.shape[1]):
-            values, shift = members[c, first + group], bias[c]
-            for i in range(k):
-                own = values[i]
-                total = (weights[c, group, i, i] + shift) * own
-                for j in range(k):
-                    total += (weights[c, group, i, j] + shift) * (own - values[j])
-                out[c, first + group, i] = total
+@device.kernel
+def _weigh(members: np.ndarray, weight: np.ndarray, out: np.ndarray) -> None:
+    for group in range(len(members)):
+        for c in range(len(weight)):
+            for j in range(members.shape[2]):
+                value = members[group, c, j]
+                for h in range(weight.shape[1]):
+                    out[group, c, j, h] = value * weight[c, h]
 
 
 @device.summing_kernel
-def _sum_back(
-    mapped: np.ndarray, bias: np.ndarray, members: np.ndarray, first: int, gradient: np.ndarray, for_members: np.ndarray
+def _weigh_back(
+    members: np.ndarray, weight: np.ndarray, gradient: np.ndarray, for_members: np.ndarray, for_weight: np.ndarray
 ) -> None:
-    """Leaves the gradient of `mapped` in its place."""
-    k = members.shape[2]
-    weights = mapped.reshape(len(mapped), -1, k, k)
-    for c in range(len(weights)):
-        for group in range(weights.shape[1]):
-            values, back, shift = members[c, first + group], for_members[c, first + group], bias[c]
-            for i in range(k):
-                own, passed, row = values[i], gradient[c, first + group, i], weights[c, group, i]
-                total = (row[i] + shift) * passed
-                for j in range(k):
-                    share = (row[j] + shift) * passed
-                    total += share
-                    back[j] -= share
-                for j in range(k):
-                    row[j] = passed * (own - values[j])
-                back[i] += total
-                row[i] = passed * own
+    for group in range(len(members)):
+        for c in range(len(weight)):
+            for j in range(members.shape[2]):
+                value, total = members[group, c, j], _ZERO
+                for h in range(weight.shape[1]):
+                    total += gradient[group, c, j, h] * weight[c, h]
+                    for_weight[c, h] += gradient[group, c, j, h] * value
+                for_members[group, c, j] = total
+
+
+@device.kernel
+def _add_to_pairs(values: np.ndarray, pairs: np.ndarray) -> None:
+    """Each member's row to all its pairs, and twice to its pair with itself."""
+    for group in range(len(pairs)):
+        for i in range(pairs.shape[1]):
+            for j in range(pairs.shape[2]):
+                times = np.float32(1 + (i == j))
+                for h in range(pairs.shape[3]):
+                    pairs[group, i, j, h] += times * values[group, i, h]

@@ -31,3 +31,10 @@ def test_wide_layers_multiply_in_16_bits_and_those_that_read_positions_in_32(eit
     with precision.mixed(xyz.device, torch.bfloat16):
         torch.testing.assert_close(geometry(), expected, atol=0, rtol=0)
         assert wide.map(expected[0]).dtype == torch.bfloat16
+
+
+def test_weighted_differences_of_nearly_equal_members_lose_nothing(either_path):
+    given = 5 + 0.01 * torch.randn(3, 4, 20), torch.rand(3, 4, 4, 16), torch.randn(20, 16), torch.randn(20)
+    expected = ops.weighted_differences(*given)
+    with precision.mixed(expected.device, torch.bfloat16):
+        assert torch.equal(ops.weighted_differences(*given), expected)
