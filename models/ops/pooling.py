@@ -62,10 +62,8 @@ def attend(scores: Tensor, members: Tensor) -> Tensor:
 class _Attend(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, members: Tensor) -> Tensor:
-        # Torch's softmax is slow along a middle axis, and numba's exponential uses no vector instructions.
-        weights, out = scores.new_empty(scores.shape), members.new_zeros((len(members), members.shape[2]))
-        _by_rows(_below_peak, scores, weights)
-        _by_rows(_weigh, weights.exp_(), members, out)
+        weights, out = scores.softmax(dim=1), members.new_zeros((len(members), members.shape[2]))
+        _by_rows(_weigh, weights, members, out)
         ctx.save_for_backward(weights, members, out)
         return out
 
@@ -83,30 +81,10 @@ def _by_rows(kernel: Any, *tensors: Tensor) -> None:
 
 
 @device.kernel
-def _below_peak(scores: np.ndarray, out: np.ndarray) -> None:
-    peak = np.empty(scores.shape[2], np.float32)
-    for i in range(len(out)):
-        peak[:] = -np.inf
-        for j in range(scores.shape[1]):
-            for c in range(len(peak)):
-                peak[c] = max(peak[c], scores[i, j, c])
-        for j in range(scores.shape[1]):
-            for c in range(len(peak)):
-                out[i, j, c] = scores[i, j, c] - peak[c]
-
-
-@device.kernel
 def _weigh(weights: np.ndarray, members: np.ndarray, out: np.ndarray) -> None:
-    """First scales the weights, in place, to sum to 1."""
-    total = np.empty(out.shape[1], np.float32)
     for i in range(len(out)):
-        total[:] = 0
         for j in range(weights.shape[1]):
             for c in range(out.shape[1]):
-                total[c] += weights[i, j, c]
-        for j in range(weights.shape[1]):
-            for c in range(out.shape[1]):
-                weights[i, j, c] /= total[c]
                 out[i, c] += weights[i, j, c] * members[i, j, c]
 
 
