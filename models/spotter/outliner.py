@@ -102,13 +102,15 @@ class Outliner(nn.Module):
 def outline_loss(out: Tensor, owner: Tensor, cover: Tensor, edge: Tensor, samples: int = 1024) -> Tensor:
     """`owner` numbers each pixel's thing from 1; `cover` and `edge` are its shares on a thing and an outline."""
     bce = functional.binary_cross_entropy_with_logits
-    maps = bce(out[:, THING], cover, weight=2 + 6 * edge) + 2 * bce(out[:, EDGE], edge)
+    # An edge matters where it parts two things. Against the background, the first map draws it already.
+    among_things = functional.avg_pool2d(cover, 3, 1, 1) ** 3
+    maps = bce(out[:, THING], cover, weight=2 + 6 * edge) + bce(out[:, EDGE], edge, weight=0.5 + 10 * among_things)
 
     # The votes are scored on a draw of pixels, in which small things and outlines have more than their share.
     owner = owner.flatten(1).long()
     areas = torch.zeros(len(owner), int(owner.max()) + 2, device=out.device)
     areas.scatter_add_(1, owner, torch.ones_like(owner, dtype=areas.dtype))
-    odds = (owner > 0) * areas.gather(1, owner).clamp(min=60).rsqrt() * (1 + edge.flatten(1))
+    odds = (owner > 0) * areas.gather(1, owner).clamp(min=60).pow(-0.3) * (1 + edge.flatten(1))
     drawn = torch.multinomial(odds + 1e-12, samples, replacement=True)
     pixels = out.permute(0, 2, 3, 1).flatten(1, 2).gather(1, drawn[..., None].expand(-1, -1, OUTPUTS))
     member = functional.one_hot(owner.gather(1, drawn), areas.shape[1])[..., 1:].float()  # B×samples×things
@@ -131,7 +133,7 @@ def outline_loss(out: Tensor, owner: Tensor, cover: Tensor, edge: Tensor, sample
         + bce(pixels[..., SEED], (-2 * own.square()).exp(), reduction="none")
         + 0.2 * (pixels[..., TIGHTNESS] - (member * middles[:, None, :, TIGHTNESS]).sum(2).detach()).square()
     )
-    return maps + (per_pixel * counted).mean() + 2 * (dice * real).sum() / real.sum().clamp(min=1)
+    return maps + (per_pixel * counted).mean() + 3.5 * (dice * sizes.sqrt()).sum() / sizes.sqrt().sum().clamp(min=1)
 
 
 def _squared(a: Tensor, b: Tensor) -> Tensor:

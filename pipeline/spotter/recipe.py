@@ -29,7 +29,7 @@ class Recipe(Settings):
     """Close-ups of made-up products and of background."""
     scenes: Annotated[int, Field(ge=8, le=30_000)] = 3600
     """Composed scenes for the outliner, which take half a megabyte of memory each."""
-    epochs: Annotated[int, Field(ge=1, le=1000)] = 5
+    epochs: Annotated[int, Field(ge=1, le=1000)] = 6
     """Passes over those scenes."""
 
 

@@ -1,4 +1,4 @@
-"""Scenes as a camera sees them, composed from sprites: tables, piles, shelves and close-ups."""
+"""Scenes as a camera sees them, composed from sprites: tables, piles, stacks, shelves and close-ups."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -86,17 +86,30 @@ class _Stage:
     def pixel(self, point: np.ndarray) -> np.ndarray:
         return self.canvas.lens.project(point)
 
-    def stand(self, sprite: Sprite, foot: np.ndarray, lying: bool) -> None:
+    def stand(self, sprite: Sprite, foot: np.ndarray, lying: bool, rise: float = 0.35) -> None:
+        """Unless it lies, its middle is above `foot` by `rise` of its height."""
         rng = self.rng
         roll = rng.uniform(0, 360) if lying else self.roll + rng.normal(0, 3)
         distance = max(float(foot[2]) - 0.03, 0.25)
         patch = self.canvas.patch(sprite, distance, roll)
         height, width = patch.alpha.shape
-        lift = np.array([np.sin(np.radians(self.roll)), np.cos(np.radians(self.roll))]) * 0.35 * height
+        lift = np.array([np.sin(np.radians(self.roll)), np.cos(np.radians(self.roll))]) * rise * height
         x, y = self.pixel(foot) - (0 if lying else lift) - (width / 2, height / 2)
         # The top of a thing seen from above is higher than any part of it that shows.
         hidden = rng.uniform(0, 0.07) * np.sin(self.elevation) ** 4 * (rng.random() < 0.6)
         self.canvas.stamp(patch, x, y, float(foot[2]) + 0.02 - 2 * hidden)
+
+    def stack(self, sprite: Sprite, lying: bool) -> None:
+        """Put it on the last thing that was drawn, or now and then in it or against it."""
+        rng, canvas = self.rng, self.canvas
+        below = canvas.owner == canvas.things
+        if not canvas.things or np.count_nonzero(below) < 60:
+            return
+        points = canvas.lens.rays()[below] * canvas.depth[below, None]
+        heights = points @ self.up
+        top = points[heights > np.percentile(heights, 95) - 0.01].mean(axis=0)
+        foot = top + (pick(rng, points) - top) * (rng.uniform(0, 0.25) if rng.random() < 0.7 else rng.random())
+        self.stand(sprite, foot + lying * rng.uniform(0, 0.03) * self.up, lying, rng.uniform(0.3, 0.48))
 
 
 def scene(
@@ -140,7 +153,9 @@ def close_up(rng: np.random.Generator, sprite: Sprite, props: Props) -> tuple[Fr
         stage.flat(props.surface(rng), stage.origin, _ENDLESS, False)
         patch = canvas.patch(sprite, distance, rng.uniform(0, 360) if rng.random() < 0.6 else rng.normal(0, 10))
         height, width = patch.alpha.shape
-        away = rng.normal(0, 0.3 * side, 2) * (rng.random() < 0.16)  # Partly out of the picture.
+        away, axis = np.zeros(2), rng.integers(2)
+        if rng.random() < 0.2:  # Partly out of the picture.
+            away[axis] = rng.choice((-1, 1)) * (side / 2 + rng.uniform(-0.4, 0.25) * (width, height)[axis])
         nearer = canvas.stamp(patch, (side - width) / 2 + away[0], (side - height) / 2 + away[1], distance)
         canvas.depth += distance - max(nearer, 0.22)  # Its size is only true at the distance that it was drawn for.
         for _ in range(rng.choice(3, p=(0.5, 0.35, 0.15))):
@@ -151,7 +166,7 @@ def close_up(rng: np.random.Generator, sprite: Sprite, props: Props) -> tuple[Fr
             x, y = side / 2 + rng.uniform(0.25, 0.8) * np.array([np.cos(turn) * width, np.sin(turn) * height])
             canvas.stamp(cover, x - cover.alpha.shape[1] / 2, y - cover.alpha.shape[0] / 2, distance - 0.07)
         mask = canvas.owner == 1
-        if np.count_nonzero(mask) >= 0.3 * np.count_nonzero(patch.alpha > 0.5):
+        if np.count_nonzero(mask) >= 0.25 * np.count_nonzero(patch.alpha > 0.5):
             return film(canvas, distance), mask
 
 
@@ -175,8 +190,8 @@ def _drawn(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props, eleva
 def _table(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props) -> None:
     rng = stage.rng
     stage.room(props)
-    pile = rng.random() < 0.3
-    count = int(np.clip(rng.uniform(3, 12) * (stage.reach / 0.22) ** 1.3, 1, 22))
+    pile, stacking = rng.random() < 0.3, rng.uniform(0.2, 0.6) * (rng.random() < 0.55)
+    count = int(np.clip(rng.uniform(5, 14) * (1 - stacking / 2) * (stage.reach / 0.22) ** 1.3, 1, 22))
     spread = stage.reach * rng.uniform(0.5, 1.1) * np.array([1, min(1 / np.sin(stage.elevation), 1.8)])
     spots: list[np.ndarray] = []
     for spot in rng.uniform(-1, 1, (4 * count, 2)) * spread:
@@ -188,11 +203,20 @@ def _table(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props) -> No
         again = placed and rng.random() < 0.1
         sprite = placed[-1][1] if again else _drawn(stage, items, props, None if lying else stage.elevation)
         # In a pile, the large things tend to be underneath.
-        order = -back - pile * (sprite.relief.size**0.5 / sprite.scale + rng.normal(0, 0.04))
+        order = -back - pile * (_breadth(sprite) + rng.normal(0, 0.04))
         placed.append((order, sprite, stage.origin + across * stage.right + back * stage.away, lying))
     for _, sprite, foot, lying in sorted(placed, key=lambda thing: thing[0]):
         if foot[2] > 0.25:
             stage.stand(sprite, foot, lying)
+            for _ in range(min(rng.geometric(1 - stacking) - 1, 2)):
+                lying = rng.random() < 0.3
+                above = _drawn(stage, items, props, None if lying else stage.elevation)
+                if _breadth(above) < 1.4 * _breadth(sprite):
+                    stage.stack(above, lying)
+
+
+def _breadth(sprite: Sprite) -> float:
+    return float(sprite.relief.size**0.5 / sprite.scale)
 
 
 def _shelf(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props) -> None:

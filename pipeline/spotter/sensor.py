@@ -15,10 +15,10 @@ def film(canvas: Canvas, distance: float) -> Frame:
     rng = canvas.rng
     color, depth = _color(canvas), _depth(canvas, distance)
     # The scene came as a cloud, perhaps with everything but the things cut away.
-    if rng.random() < 0.14 and not canvas.faithful:
-        if rng.random() < 0.25:
+    if rng.random() < 0.18 and not canvas.faithful:
+        if rng.random() < 0.15:
             depth[cv2.dilate(canvas.owner, disc(1)) == 0] = 0
-        color = colored_holes(color, depth > 0)
+        color = colored_holes(color, depth > 0, rng.uniform(0.02, 0.12))
     return Frame(color, depth, canvas.lens)
 
 
