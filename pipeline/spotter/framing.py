@@ -126,25 +126,27 @@ def _gather(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Average the colours of each pixel's visible points. A hidden point moves to a nearby pixel of its own depth."""
     height, width = depth.shape
-    sums = np.zeros((height, width, 4), np.uint32)
+    # Points come in any order, so the fewer bytes a pixel takes, the fewer wait on memory.
+    sums, flat = np.zeros((height * width, 4), np.uint16), depth.ravel()
     for index in range(len(points)):
-        if pixels[index] < 0:
+        pixel, z = pixels[index], points[index, 2]
+        if pixel < 0:
             continue
-        row, column = divmod(pixels[index], width)
-        z = points[index, 2]
-        if z < depth[row, column] * 1.02:
-            for channel in range(3):
-                sums[row, column, channel] += colors[index, channel]
-            sums[row, column, 3] += 1
+        if z < flat[pixel] * 1.02:
+            if sums[pixel, 3] < 256:
+                for channel in range(3):
+                    sums[pixel, channel] += colors[index, channel]
+                sums[pixel, 3] += 1
             continue
+        row, column = divmod(pixel, width)
         pixels[index], closest = -1, 0.03 * z
         for y in range(max(row - 3, 0), min(row + 4, height)):
             for x in range(max(column - 3, 0), min(column + 4, width)):
                 if abs(depth[y, x] - z) < closest:
                     pixels[index], closest = y * width + x, abs(depth[y, x] - z)
-    color = np.zeros((height, width, 3), np.uint8)
-    for row in range(height):
-        for column in range(width):
-            for channel in range(3):
-                color[row, column, channel] = sums[row, column, channel] // max(sums[row, column, 3], 1)
-    return color, sums[:, :, 3] > 0
+    color = np.zeros((height * width, 3), np.uint8)
+    for pixel in range(len(color)):
+        share = np.float32(1) / np.float32(max(sums[pixel, 3], 1))
+        for channel in range(3):
+            color[pixel, channel] = sums[pixel, channel] * share + np.float32(0.5)
+    return color.reshape(height, width, 3), (sums[:, 3] > 0).reshape(height, width)

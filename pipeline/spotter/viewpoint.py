@@ -85,14 +85,8 @@ def _squared_up(pose: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def _drawn(points: np.ndarray, count: int) -> np.ndarray:
     """About `count` points in a random order, chosen by a hash of their coordinates."""
-    bits = np.ascontiguousarray(points, np.float32).view(np.uint32)
-    keys = (
-        (bits[:, 0] * np.uint32(0x9E3779B1))
-        ^ (bits[:, 1] * np.uint32(0x85EBCA6B))
-        ^ (bits[:, 2] * np.uint32(0xC2B2AE35))
-    )
-    keys = (keys ^ (keys >> np.uint32(15))) * np.uint32(0x2C1B3C6D)
-    chosen = np.flatnonzero(keys <= min(1, count / len(points)) * (2**32 - 1))
+    keys = _hashes(np.ascontiguousarray(points, np.float32).view(np.uint32))
+    chosen = np.flatnonzero(keys <= np.uint32(min(1, count / len(points)) * (2**32 - 1)))
     return points[chosen[np.argsort(keys[chosen])]] if len(chosen) >= MIN_POINTS else points[:count]
 
 
@@ -164,7 +158,8 @@ def _hidden_shares(sample: np.ndarray, patches: _Patches, eyes: np.ndarray, shar
     rotations = np.ascontiguousarray(np.linalg.svd(axes[:, None])[2][:, ::-1].transpose(0, 2, 1))
     rotations[:, :, 2] = axes
     cells = np.minimum(0.7 * focals * share**0.5, 250).tolist()
-    return np.array([_hidden(sample, *one) for one in zip(eyes.astype(np.float32), rotations, cells, strict=True)])
+    across = np.ascontiguousarray(sample.T)
+    return np.array([_hidden(across, *one) for one in zip(eyes.astype(np.float32), rotations, cells, strict=True)])
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -191,22 +186,34 @@ def _pixel_areas(
     return implied, axes
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _hidden(points: np.ndarray, eye: np.ndarray, rotation: np.ndarray, focal: float) -> float:
-    half = int(1.2 * focal) + 1
-    front = np.full(4 * half * half, np.float32(1e9))
-    cells, depths = np.full(len(points), -1), np.empty(len(points), np.float32)
-    for index in range(len(points)):
-        a, b, c = points[index, 0] - eye[0], points[index, 1] - eye[1], points[index, 2] - eye[2]
-        depth = a * rotation[0, 2] + b * rotation[1, 2] + c * rotation[2, 2]
-        depths[index] = depth
-        if depth > 0.05:
-            column = (a * rotation[0, 0] + b * rotation[1, 0] + c * rotation[2, 0]) / depth * focal + half
-            row = (a * rotation[0, 1] + b * rotation[1, 1] + c * rotation[2, 1]) / depth * focal + half
-            if 0 <= column < 2 * half and 0 <= row < 2 * half:
-                cells[index] = int(row) * 2 * half + int(column)
-                front[cells[index]] = min(front[cells[index]], depth)
-    hidden = 0
-    for index in range(len(points)):
-        hidden += cells[index] < 0 or depths[index] > front[cells[index]] * (1.015 + 3 / focal)
-    return hidden / len(points)
+    """`points` is 3×N, and the first loop has no branch, so that the processor does eight at once."""
+    count, half, lens = points.shape[1], np.int32(1.2 * focal + 1), np.float32(focal)
+    cells, depths = np.empty(count, np.int32), np.empty(count, np.float32)
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotation
+    x, y, z = eye
+    middle, side = np.float32(half), np.float32(2 * half)
+    for index in range(count):
+        a, b, c = points[0, index] - x, points[1, index] - y, points[2, index] - z
+        depths[index] = depth = a * xz + b * yz + c * zz
+        zoom = lens / max(depth, np.float32(0.05))
+        column, row = (a * xx + b * yx + c * zx) * zoom + middle, (a * xy + b * yy + c * zy) * zoom + middle
+        shown = (depth > np.float32(0.05)) & (min(column, row) >= 0) & (max(column, row) < side)
+        cells[index] = np.int32(row) * 2 * half + np.int32(column) + 1 if shown else 0
+    front = np.full(4 * half * half + 1, np.float32(1e9))
+    for index in range(count):
+        front[cells[index]] = min(front[cells[index]], depths[index])
+    front[0], slack, hidden = -1e9, np.float32(1.015 + 3 / focal), 0
+    for index in range(count):
+        hidden += depths[index] > front[cells[index]] * slack
+    return hidden / count
+
+
+@numba.njit(cache=True, nogil=True)
+def _hashes(bits: np.ndarray) -> np.ndarray:
+    keys = np.empty(len(bits), np.uint32)
+    for index in range(len(bits)):
+        key = np.uint32(bits[index, 0] * 0x9E3779B1 ^ bits[index, 1] * 0x85EBCA6B ^ bits[index, 2] * 0xC2B2AE35)
+        keys[index] = (key ^ key >> 15) * 0x2C1B3C6D
+    return keys
