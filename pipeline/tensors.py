@@ -1,7 +1,7 @@
 """A run's safetensors files: NumPy's arrays or torch's tensors, with notes and a format number."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -34,6 +34,13 @@ def read_tensors(path: Path, kind: Literal["numpy", "torch"] = "numpy") -> tuple
 
         return {name: torch.tensor(array) for name, array in arrays.items()}, notes
     return arrays, notes
+
+
+def hold_tensors(path: Path) -> Callable[[], dict[str, np.ndarray]]:
+    """Check the file and map it, to read its arrays when they are needed, even if it has been replaced by then."""
+    read_notes(path)
+    file = safe_open(path, "numpy")
+    return lambda: {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 
 
 def read_notes(path: Path) -> dict[str, Any]:

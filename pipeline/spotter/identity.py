@@ -14,6 +14,7 @@ from minimarket.pipeline.spotter.marks import Marks
 from minimarket.pipeline.spotter.prints import Print
 from minimarket.pipeline.spotter.store import Store
 from minimarket.pipeline.spotter.weighing import Weighed, weigh
+from minimarket.pipeline.tensors import hold_tensors
 
 THRESHOLD = 0.5
 """The least score at which a thing is reported."""
@@ -32,8 +33,8 @@ class Identity:
         self.largest = np.array(notes["largest"])
         """For each item: the most that its length, width and root area measure in any view, in metres."""
         self.legible: list[float] = notes["legible"]
-        keys, store = list(self.names), Store(folder)
-        self._print = cache(lambda item: Print(store.get_print(keys[item])))
+        files = [hold_tensors(Store(folder).print_file(key)) for key in self.names]
+        self._print = cache(lambda item: Print(Marks(**files[item]())))
 
     def weigh(self, thing: Descriptions, marks: Callable[[], Marks]) -> Weighed:
         """`marks` is called only if the thing's print could change the answer."""

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import onnxruntime
 import pytest
 from scipy.spatial.transform import Rotation
 
+import minimarket
 from minimarket.core.cloud import Cloud
 from minimarket.core.errors import MinimarketError
 from minimarket.core.pcd import write_pcd
@@ -110,6 +112,16 @@ import sys, numpy, minimarket
 minimarket.load_run({str(run)!r}).find(numpy.zeros((48, 64, 3), "uint8"), numpy.ones((48, 64)), (60, 60, 32, 24))
 assert not {{"torch", "huggingface_hub", "open3d", "pyrealsense2"}} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_loaded_run_no_longer_needs_its_files_and_one_that_lacks_a_print_does_not_load(run, spotter, table, tmp_path):
+    copy, frame = shutil.copytree(run, tmp_path / "run"), table[0]
+    loaded = minimarket.load_run(copy)
+    for file in copy.glob("print-*"):
+        file.unlink()
+    assert loaded.label(Scene("table", frame)).things == spotter.label(Scene("table", frame)).things
+    with pytest.raises(MinimarketError, match=r"print-.*Copy the whole run"):
+        minimarket.load_run(copy)
 
 
 def test_a_recording_is_followed_frame_by_frame(cli, run, tmp_path):
