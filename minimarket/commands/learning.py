@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_USABLE_OUTLINES = 0.5
+"""The IoU of spotter's outlines in composed scenes. A full training gives over 0.8."""
+
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder made by `train`.")]
 Device = Annotated[str, typer.Option(help="Where spotter's networks run: cpu or cuda.")]
 Scenes = Annotated[
@@ -188,6 +191,8 @@ def _print_run(run: "Run") -> None:
         print(f"It knows {len(names)} items" + (", and confuses:" if confusions else ", and confuses none."))
         for pair in confusions:
             print(f"  {names[pair['item']]} for {names[pair['taken_for']]}, in {pair['share']:.0%} of close-ups")
+    if run.metrics.scores.get("outline_iou", 1) < _USABLE_OUTLINES:
+        print("Its outlines are too rough to rely on. Train it again with --overwrite, and for longer.")
 
 
 def _print_evaluation(evaluation: "Evaluation") -> None:

@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+import yaml
 
 import minimarket
 from minimarket.core.errors import MinimarketError
@@ -61,6 +62,12 @@ def test_a_stopped_training_resumes_and_reports_only_its_target(balls, backbone,
     assert "Studying the items" not in [task for task, *_ in seen]
     assert min(done for task, done, _ in seen if task == "Learning outlines") > 0.6
     assert list(minimarket.load_run(tmp_path).names) == ["big lime"]
+
+
+def test_the_command_says_when_training_was_too_brief(cli, balls, backbone, tmp_path):
+    (tmp_path / "brief.yaml").write_text(yaml.safe_dump(LEAST | {"epochs": 1}))
+    options = "--backbone", backbone, "--recipe", tmp_path / "brief.yaml"
+    assert "too rough" in cli("train", balls, "--out", tmp_path / "run", *options).stdout
 
 
 def test_a_backbone_that_cannot_be_had_is_named_and_the_old_run_is_kept(cli, run, balls, tmp_path, monkeypatch):
