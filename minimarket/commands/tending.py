@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from minimarket.commands.terminal import Json, example, print_json, progress_bars
+from minimarket.commands.terminal import CORES, Json, Workers, example, print_json, progress_bars
 
 app = typer.Typer()
 
@@ -16,6 +16,7 @@ _Dataset = Annotated[Path, typer.Option(metavar="DIR", help="The dataset.")]
 @app.command(epilog=example("check groceries"))
 def check(
     dataset: Annotated[Path, typer.Argument(metavar="DATASET", help="A dataset, or one item's folder.")],
+    workers: Workers = CORES,
     json: Json = False,
 ) -> None:
     """Verify every file of a dataset.
@@ -25,7 +26,7 @@ def check(
     from minimarket.rig.capture import checking
 
     with progress_bars() as progress:
-        checked = checking.check(dataset, progress)
+        checked = checking.check(dataset, progress, workers=workers)
     if json:
         print_json(checked)
     else:

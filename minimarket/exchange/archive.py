@@ -12,7 +12,7 @@ from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, refuse_overwrite, whole
 from minimarket.exchange.staging import item_files
 from minimarket.pipeline.parallel import in_order
-from minimarket.rig.capture.checking import damage
+from minimarket.rig.capture.inspecting import damage
 
 CARD = "README.md"
 

@@ -8,7 +8,7 @@ from minimarket.core.dataset import RECORD, View, choose_item, finished_items
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike, visible
 from minimarket.core.listing import Listed, list_items
-from minimarket.rig.capture.checking import damage
+from minimarket.rig.capture.inspecting import damage
 from minimarket.rig.locks import item_lock
 
 REMOVED = ".removed"

@@ -22,7 +22,7 @@ from minimarket.core.scene import Scene, read_scene, write_scene
 from minimarket.exchange.published import shots
 from minimarket.exchange.survey import Offered, file_names
 from minimarket.exchange.trees import Tree
-from minimarket.rig.capture.checking import damage
+from minimarket.rig.capture.inspecting import damage
 
 _COMPANIONS = re.compile(rf"(pose[0-9]+/)?{re.escape(SHEET)}|pose[0-9]+/{re.escape(RECORD)}")
 

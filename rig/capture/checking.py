@@ -5,21 +5,23 @@ import math
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from minimarket.core.code import as_code
-from minimarket.core.dataset import MAX_STANCES, RECORD, Item, View, item_folders, open_item
+from minimarket.core.dataset import MAX_STANCES, RECORD, Item, item_folders, open_item
 from minimarket.core.errors import MinimarketError, NewerFormat, Progress, silent
-from minimarket.core.files import PathLike, checksum, visible
+from minimarket.core.files import PathLike, visible
 from minimarket.core.formats import CLOUD_SUFFIXES
-from minimarket.core.machine import cores
-from minimarket.core.pictures import read_color
+from minimarket.core.processes import in_processes
+from minimarket.rig.capture.inspecting import inspect_all
 from minimarket.rig.capture.stances import stance_folder
 
-_LOT = 48
-"""Views that a thread takes at once."""
+if TYPE_CHECKING:
+    from minimarket.rig.capture.twice import Outside
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -42,61 +44,61 @@ class Checked(msgspec.Struct, frozen=True):
     findings: list[Finding]
 
 
-def check(dataset: PathLike, progress: Progress = silent) -> Checked:
-    """Read every file of a dataset, or of one item's folder, and say what is wrong and how to repair it."""
-    folders = item_folders(dataset)
-    items, findings, sound = [], [], []
-    owners: dict[str, tuple[Item, View]] = {}
-    with ThreadPoolExecutor(min(cores(), 4)) as pool:
-        for done, folder in enumerate(folders):
-            progress("Checking", done, len(folders))
-            try:
-                items.append(item := open_item(folder))
-            except MinimarketError as error:
-                repair = f"Restore {RECORD} from a copy, or capture the item again with --overwrite."
-                repair = "Upgrade minimarket." if isinstance(error, NewerFormat) else repair
-                findings.append(Finding(folder.name, "unreadable", str(error).split(". ")[0], repair))
-                continue
-            lots = (item.views[start : start + _LOT] for start in range(0, len(item.views), _LOT))
-            inspected = [each for part in pool.map(_inspect_all, itertools.repeat(item), lots) for each in part]
-            findings += _faults_of_files(item, [fault for fault, _ in inspected if fault])
-            findings += _duplicates(item, [digest for _, digest in inspected], owners)
-            findings += _faults_of_record(item)
-            if item.record.complete and not any(fault for fault, _ in inspected):
-                sound.append(item)
-    findings += _same_products(items, sound)
-    progress("Checking", 1, 1)
-    return Checked(len(folders), sum(len(item.views) for item in items), findings)
+@dataclass
+class _Report:
+    """What is kept of an item. The records of 800 would fill two gigabytes."""
+
+    of_files: list[Finding]
+    of_record: list[Finding] = field(default_factory=list)
+    key: str | None = None
+    digests: list[str | None] = field(default_factory=list)
+    repeats: set[int] = field(default_factory=set)
+    """The views whose camera, step and light an earlier one has."""
+    outside: "Outside | None" = None
 
 
-def damage(item: Item, view: View) -> tuple[str, str] | None:
-    """`missing` or `damaged` with the file's name, or None if the view and its pictures are whole."""
-    return _inspect(item, view)[0]
+def check(dataset: PathLike, progress: Progress = silent, *, workers: int = 1) -> Checked:
+    """Read every file of a dataset, or of one item's folder, and say what is wrong and how to repair it.
+
+    Several `workers` are processes, which take an item each, or share the views of a single one.
+    """
+    folders, findings, views = item_folders(dataset), [], 0
+    jobs = [(folder, workers if len(folders) == 1 else 1, len(folders) > 1) for folder in folders]
+    owners: dict[str, str] = {}
+    firsts: dict[str, Path] = {}
+    doubles, outsides = [], {}
+    progress("Checking", 0, len(folders))
+    for done, (folder, report) in enumerate(zip(folders, in_processes(_report, jobs, workers), strict=True), 1):
+        findings += [*report.of_files, *_duplicates(folder, report, owners), *report.of_record]
+        views += len(report.digests)
+        if report.key is not None and (other := firsts.setdefault(report.key, folder)) != folder:
+            cause = f"it and {other.name} are both item {report.key}"
+            doubles.append(Finding(folder.name, "duplicate", cause, "Move one of the two folders away."))
+        elif report.outside:
+            outsides[folder] = report.outside
+        progress("Checking", done, len(folders))
+    return Checked(len(folders), views, [*findings, *doubles, *_same_products(outsides, progress)])
 
 
-def _inspect_all(item: Item, views: list[View]) -> list[tuple[tuple[str, str] | None, str | None]]:
-    return [_inspect(item, view) for view in views]
-
-
-def _inspect(item: Item, view: View) -> tuple[tuple[str, str] | None, str | None]:
-    """The view's damage, and the checksum of its file if that is whole and has points."""
-    file = view.file
+def _report(folder: Path, workers: int, has_rivals: bool) -> _Report:
     try:
-        digest = checksum(item.content(file))
-        if view.checksum not in (None, digest):
-            return ("damaged", file), None
-        points = view.points if view.checksum and view.points is not None else len(item.read(view))
-        if picture := view.picture:
-            for file, expected in zip((picture.color, picture.mask), picture.checksums or (None, None), strict=True):
-                if expected is None:
-                    read_color(item.folder / file)
-                elif expected != checksum(item.content(file)):
-                    return ("damaged", file), None
-    except FileNotFoundError:
-        return ("missing", file), None
-    except (MinimarketError, OSError):
-        return ("damaged", file), None
-    return None, digest if points else None
+        item = open_item(folder)
+    except MinimarketError as error:
+        repair = f"Restore {RECORD} from a copy, or capture the item again with --overwrite."
+        repair = "Upgrade minimarket." if isinstance(error, NewerFormat) else repair
+        return _Report([Finding(folder.name, "unreadable", str(error).split(". ")[0], repair)])
+    inspected = inspect_all(item, workers)
+    faults, digests = [fault for fault, _ in inspected if fault], [digest for _, digest in inspected]
+    report = _Report(list(_faults_of_files(item, faults)), list(_faults_of_record(item)), item.key, digests)
+    shots: dict[tuple[object, ...], int] = {}
+    for at, view in enumerate(item.views):
+        if None not in (shot := (view.camera, view.group, view.level)) and shots.setdefault(shot, at) != at:
+            report.repeats.add(at)
+    if has_rivals and item.record.complete and not faults:
+        from minimarket.rig.capture.twice import outside
+
+        report.outside = outside(item)
+    return report
 
 
 def _again(item: Item, stance: int = 1, unfinished: Item | None = None) -> str:
@@ -139,15 +141,19 @@ def _faults_of_files(item: Item, faults: list[tuple[str, str]]) -> Iterator[Find
             yield Finding(item.folder.name, kind, f"has {kind} files", repair, files)
 
 
-def _duplicates(item: Item, digests: list[str | None], owners: dict[str, tuple[Item, View]]) -> Iterator[Finding]:
-    copies, shots = defaultdict(list), set()
-    for view, digest in zip(item.views, digests, strict=True):
-        owner, first = owners.setdefault(digest, (item, view)) if digest else (item, view)
-        shot = view.camera, view.group, view.level
-        if first is not view or (None not in shot and shot in shots):
-            copies[owner.folder.name if first is not view else item.folder.name].append(view.file)
-        shots.add(shot)
-    for other, files in copies.items():
+def _duplicates(folder: Path, report: _Report, owners: dict[str, str]) -> Iterator[Finding]:
+    """`owners` has, for each checksum so far, the name of the first folder with it."""
+    copies, name = defaultdict(list), folder.name
+    for at, digest in enumerate(report.digests):
+        if digest in owners or at in report.repeats:
+            copies[owners.get(digest or "", name)].append(at)
+        if digest:
+            owners.setdefault(digest, name)
+    if not copies:
+        return
+    item = open_item(folder)
+    for other, places in copies.items():
+        files = [item.views[at].file for at in places]
         if other == item.folder.name:
             repair = f"Run `{_again(item)} --overwrite`." if item.record.rig else "Delete the copies."
             if not item.record.rig and (item.folder / RECORD).is_file():
@@ -204,16 +210,13 @@ def _plan(item: Item) -> tuple[int, int, int]:
         return 0, 0, 0
 
 
-def _same_products(items: list[Item], sound: list[Item]) -> Iterator[Finding]:
-    from minimarket.rig.capture.twice import look_alikes  # Import and export need only `damage`.
+def _same_products(outsides: dict[Path, "Outside"], progress: Progress) -> Iterator[Finding]:
+    if len(outsides) < 2:
+        return
+    from minimarket.rig.capture.twice import look_alikes
 
-    keys: dict[str, Item] = {}
-    for item in items:
-        if (other := keys.setdefault(item.key, item)) is not item:
-            cause = f"and {other.folder.name} are both item {item.key}"
-            yield Finding(item.folder.name, "duplicate", f"it {cause}", "Move one of the two folders away.")
-    for first, second in look_alikes([item for item in sound if keys[item.key] is item]):
+    for first, second in look_alikes(outsides, progress):
         repair = (
             "Compare their contact sheets. If they are one product, `minimarket remove` one: no model tells them apart."
         )
-        yield Finding(second.folder.name, "two codes", f"has the same shape and print as {first.folder.name}", repair)
+        yield Finding(second.name, "two codes", f"has the same shape and print as {first.name}", repair)

@@ -14,7 +14,7 @@ from minimarket.core.errors import MinimarketError
 from minimarket.core.files import checksum, write_bytes
 from minimarket.core.listing import list_items
 from minimarket.core.partial import PARTIAL, flush, flush_names
-from minimarket.rig.capture.checking import damage
+from minimarket.rig.capture.inspecting import damage
 from minimarket.rig.capture.stances import join_stance, next_stance, refuse_another_stance, stance_folder
 from minimarket.rig.capture.takes import Take
 from minimarket.rig.locks import item_lock

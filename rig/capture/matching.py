@@ -81,11 +81,12 @@ def likely_turns(saved: Sequence[Cloud], seen: Sequence[Cloud]) -> list[float]:
     tree = KDTree(new)
 
     def fit(angles: np.ndarray, points: np.ndarray) -> np.ndarray:
-        turned = np.tile(points, (len(angles), 1, 1))
-        for copy, angle in zip(turned, angles, strict=True):
-            copy[:, :3] = moved(points[:, :3], spin(angle))
-        distances = tree.query(turned.reshape(-1, 6), distance_upper_bound=_MATCH)[0]
-        return np.clip(1 - (distances / _MATCH) ** 2, 0, 1).reshape(len(angles), -1).mean(axis=1)
+        # Each point's turns come one after another, so that a search takes nearly the path of the one before it.
+        turned = np.repeat(points[:, None], len(angles), axis=1)
+        for at, angle in enumerate(angles):
+            turned[:, at, :3] = moved(points[:, :3], spin(angle))
+        distances = tree.query(turned.reshape(-1, 6), distance_upper_bound=_MATCH)[0].reshape(len(points), -1).T.copy()
+        return np.clip(1 - (distances / _MATCH) ** 2, 0, 1).mean(axis=1)
 
     angles = np.arange(0.0, 360, 2)
     scores = fit(angles, old[:400])

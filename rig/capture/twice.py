@@ -1,16 +1,19 @@
 """Finding one product that was captured under two codes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from pykdtree.kdtree import KDTree
 
 from minimarket.core.camera import moved
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import Item
+from minimarket.core.dataset import Item, open_item
+from minimarket.core.errors import Progress
+from minimarket.core.machine import cores
 from minimarket.core.voxels import sums_by, voxel_of_each
-from minimarket.rig.capture.matching import likely_turns
 from minimarket.rig.geometry import spin
 
 _VIEWS = 32
@@ -26,7 +29,7 @@ _UNMATCHED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class _Outside:
+class Outside:
     """What does not change when an item is turned."""
 
     size: np.ndarray
@@ -35,30 +38,51 @@ class _Outside:
     """Points in random order, as distance from the axis, height and colour."""
 
 
-def look_alikes(items: Sequence[Item]) -> list[tuple[Item, Item]]:
-    """Pairs with one shape and one print. Only items whose views have poses, and that stood the same way up."""
-    known = [(item, _outside(cloud)) for item in items if (cloud := _fused(item, _VIEWS // 2))]
-    sizes, colors = (np.array([getattr(outside, name) for _, outside in known]) for name in ("size", "colors"))
-    pairs = []
-    for index, (item, outside) in enumerate(known):
-        alike = np.abs(sizes[:index] - outside.size).max(axis=1) < _SAME_SIZE
-        alike &= np.minimum(colors[:index], outside.colors).sum(axis=1) > _SAME_COLORS
-        if not alike.any():
-            continue
+def outside(item: Item) -> Outside | None:
+    """None unless its views have poses and colours."""
+    if (cloud := _fused(item, _VIEWS // 2)) is None:
+        return None
+    sample = cloud.select(np.random.default_rng(0).integers(len(cloud), size=_SPOTS))
+    place, colors = np.array([np.hypot(*sample.points[:, :2].T), sample.points[:, 2]]), np.asarray(sample.colors)
+    counts = np.bincount(colors // 86 @ np.array([9, 3, 1]), minlength=27)
+    spots = np.column_stack([place.T / _SAME_SIZE, colors / _DIFFERENT]).astype(np.float32, "C")
+    return Outside(_far_end(place), counts / _SPOTS, spots)
+
+
+def look_alikes(outsides: Mapping[Path, Outside], progress: Progress) -> list[tuple[Path, Path]]:
+    """Pairs of folders whose items have one shape and one print, and stood the same way up."""
+    folders, known = list(outsides), list(outsides.values())
+    sizes, colors = np.array([each.size for each in known]), np.array([each.colors for each in known])
+
+    def twin(index: int) -> Path | None:
+        own = known[index]
+        alike = np.flatnonzero(np.abs(sizes[:index] - own.size).max(axis=1) < _SAME_SIZE)
+        if not len(alike := alike[np.minimum(colors[alike], own.colors).sum(axis=1) > _SAME_COLORS]):
+            return None
         # Finding the turn is slow, and a brand's flavours are all of one size, so only the likeliest are tried.
-        tree, shares = KDTree(outside.spots), {}
-        for earlier in np.flatnonzero(alike):
-            distances, _ = tree.query(known[earlier][1].spots[:_ASKED], distance_upper_bound=_SAME_SPOT)
-            shares[earlier] = np.mean(distances >= _SAME_SPOT)
-        for earlier in sorted(shares, key=shares.__getitem__)[:_TRIED]:
-            if shares[earlier] < _UNMATCHED_SHARE and strangeness(known[earlier][0], item) < _STRANGE_SHARE:
-                pairs.append((known[earlier][0], item))
+        tree, shares = KDTree(own.spots), {}
+        for earlier in alike:
+            distances, _ = tree.query(known[earlier].spots[:_ASKED], distance_upper_bound=_SAME_SPOT)
+            shares[folders[earlier]] = np.mean(distances >= _SAME_SPOT)
+        for other in sorted(shares, key=shares.__getitem__)[:_TRIED]:
+            if shares[other] >= _UNMATCHED_SHARE:
                 break
+            if strangeness(open_item(other), open_item(folders[index])) < _STRANGE_SHARE:
+                return other
+        return None
+
+    pairs = []
+    with ThreadPoolExecutor(min(cores(), 4)) as pool:
+        for done, (folder, other) in enumerate(zip(folders, pool.map(twin, range(len(known))), strict=True), 1):
+            pairs += [(other, folder)] if other else []
+            progress("Comparing items", done, len(folders))
     return pairs
 
 
 def strangeness(first: Item, second: Item) -> float:
     """The share of one item's points that have another colour on the other, at the best turn."""
+    from minimarket.rig.capture.matching import likely_turns  # Most datasets have no pair that needs OpenCV loaded.
+
     one, other = _fused(first, _VIEWS), _fused(second, _VIEWS)
     if one is None or other is None:
         return 1.0
@@ -99,14 +123,6 @@ def _fused(item: Item, most: int) -> Cloud | None:
     reaches = _far_end(directions.T @ sample.T)
     points[:, :2] -= 2 * (directions * reaches).mean(axis=1)  # The Steiner point, which moves and turns with the item.
     return Cloud(points, np.concatenate(colors))
-
-
-def _outside(cloud: Cloud) -> _Outside:
-    sample = cloud.select(np.random.default_rng(0).integers(len(cloud), size=_SPOTS))
-    place, colors = np.array([np.hypot(*sample.points[:, :2].T), sample.points[:, 2]]), np.asarray(sample.colors)
-    counts = np.bincount(colors // 86 @ np.array([9, 3, 1]), minlength=27)
-    spots = np.column_stack([place.T / _SAME_SIZE, colors / _DIFFERENT]).astype(np.float32, "C")
-    return _Outside(_far_end(place), counts / _SPOTS, spots)
 
 
 def _far_end(rows: np.ndarray) -> np.ndarray:

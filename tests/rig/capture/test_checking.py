@@ -34,6 +34,16 @@ def found(dataset):
     return [(finding.item, finding.kind, finding.files) for finding in check(dataset).findings]
 
 
+def test_workers_find_the_same_whether_they_share_items_or_one_items_views(dataset, monkeypatch):
+    monkeypatch.setattr("minimarket.rig.capture.inspecting._LOT", 5)
+    (dataset / CODE / "pictures/b_s003_mask.png").write_bytes(b"")
+    shutil.copytree(dataset / PAPER_DISTRACTOR, dataset / "copy")
+    for path, kinds in ((dataset, ["damaged", "duplicate", "duplicate"]), (dataset / CODE, ["damaged"])):
+        alone = check(path)
+        assert [finding.kind for finding in alone.findings] == kinds
+        assert check(path, workers=2) == alone
+
+
 def test_two_products_that_differ_only_in_print_are_sound(dataset):
     checked = check(dataset)
     assert (checked.items, checked.views, checked.findings) == (2, 48, [])
