@@ -6,6 +6,8 @@ import numpy as np
 
 _REACH = 2**20
 """Cubes to each side of the origin. A point further out joins the outermost."""
+_CUBES_A_POINT = 16
+"""Up to so many in the points' bounding box, a table of all the cubes is quicker than sorting."""
 
 
 def voxel_of_each(points: np.ndarray, side: float) -> np.ndarray:
@@ -18,6 +20,12 @@ def voxel_of_each(points: np.ndarray, side: float) -> np.ndarray:
         cells -= cells.min()
         keys *= int(cells.max()) + 1
         keys += cells
+    if (cubes := int(keys.max()) + 1) <= _CUBES_A_POINT * len(points):
+        occupied, numbers = np.zeros(cubes, bool), np.empty(cubes, np.int32)
+        occupied[keys] = True
+        used = np.flatnonzero(occupied)
+        numbers[used] = np.arange(len(used))
+        return numbers.take(keys).astype(np.int64)
     bits = len(points).bit_length()
     if int(keys.max()).bit_length() + bits > 63:
         return np.unique(keys, return_inverse=True)[1]
