@@ -141,7 +141,8 @@ class Item:
 
     def fingerprint(self) -> str:
         """Changes when the views do, and not when the folder is copied. It reads only a few of them."""
-        spread = [self.read(view).points.tobytes() for view in self.views[:: len(self.views) // 16 + 1]]
+        clouds = map(self.read, self.views[:: len(self.views) // 16 + 1])
+        spread = [array.tobytes() for cloud in clouds for array in (cloud.points, cloud.colors) if array is not None]
         return checksum(b"".join([*spread, repr([(view.file, view.checksum) for view in self.views]).encode()]))
 
     def save(self) -> None:
