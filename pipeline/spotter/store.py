@@ -25,9 +25,9 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def has(self, key: str, source: str) -> bool:
-        """Whether it holds examples of this item that were made from these views."""
-        return self.holds(key) and read_notes(self._path("examples", key))["source"] == source
+    def source(self, key: str) -> str | None:
+        """The fingerprint of the views that this item's examples were made from, if it has any."""
+        return read_notes(self._path("examples", key))["source"] if self.holds(key) else None
 
     def holds(self, key: str) -> bool:
         return self._path("examples", key).is_file()

@@ -49,9 +49,15 @@ def train_spotter(
     before = before if before and before.model == NAME else None
     recipe = read_recipe(changes, before.settings if before else {}, **options)
 
+    store, sources = Store(Path(out)), {item.key: item.fingerprint() for item in items}
+    known, keys = before.items if before else {}, {source: key for key, source in sources.items()}
+    studied = {key: source for key in known if (source := store.source(key))}
+    # The same views under another code are the same item, which must not be its own rival.
+    renamed = {key: keys[source] for key, source in studied.items() if key not in sources and source in keys}
+    names = {key: known[key] for key in studied if key not in renamed} | {item.key: item.name for item in items}
     if recipe.target is not None:
-        names = (before.items if before else {}) | {item.key: item.name for item in items}
-        recipe = recipe.model_copy(update={"target": choose_item(recipe.target, names, data)})
+        target = choose_item(renamed.get(recipe.target, recipe.target), names, data)
+        recipe = recipe.model_copy(update={"target": target})
 
     # Whatever can fail for a reason outside the run is tried before the run is touched.
     fresh = before is None or not (Path(out) / f"{BACKBONE}.onnx").is_file()
@@ -61,13 +67,10 @@ def train_spotter(
     trained = before is not None and (Path(out) / f"{OUTLINER}.onnx").is_file()
     workplace = paints.workplace_photos(Path(recipe.backgrounds)) if recipe.backgrounds and not trained else []
 
-    store = Store(Path(out))
-    kept = {key: name for key, name in (before.items if before else {}).items() if store.holds(key)}
-    sources = {item.key: item.fingerprint() for item in items}
     simulated = [item.record.simulated for item in items] + ([before.simulated] if before else [])
     wanted = RunRecord(
         model=NAME,
-        items=kept | {item.key: item.name for item in items},
+        items=names,
         seed=seed,
         settings=recipe.model_dump(),
         data=checksum(repr(sorted(sources.items())).encode()),
@@ -77,7 +80,7 @@ def train_spotter(
         if not run.record.finished:
             if published:
                 weights.save_backbone(run.folder, published)
-            new = [item for item in items if not store.has(item.key, sources[item.key])]
+            new = [item for item in items if store.source(item.key) != sources[item.key]]
             stages = ["props", "items", "identity"] if trained else list(_SHARES)
             _Training(run, recipe, workplace, _Timetable(start, minutes, stages), progress).go(items, new, sources)
         return run

@@ -45,8 +45,16 @@ def test_one_more_item_is_learnt_alone_and_the_run_works_throughout(run, table, 
     minimarket.train(plum, grown, progress=lambda *_: pytest.fail("trained again"))
 
 
+def test_an_item_that_has_a_new_code_is_known_by_that_alone_and_stays_the_target(run, balls, table, tmp_path):
+    dataset, grown = shutil.copytree(balls, tmp_path / "balls"), shutil.copytree(run, tmp_path / "run")
+    minimarket.train(dataset, grown, target="cherry")
+    (dataset / "cherry").rename(dataset / "5410126116953")
+    assert set(minimarket.train(dataset, grown).record.items) == {"5410126116953", "lime", "big lime"}
+    assert names_found(grown, table) == ["5410126116953"] * 2
+
+
 def test_twins_are_listed_as_confused(run, tmp_path):
-    twin = write_balls(tmp_path / "new", {"other cherry": BALLS["cherry"]})
+    twin = write_balls(tmp_path / "new", {"other cherry": ((201, 30, 40), 0.04)})
     confusions = minimarket.train(twin, shutil.copytree(run, tmp_path / "run")).metrics.scores["confusions"]
     assert {confusions[0]["item"], confusions[0]["taken_for"]} == {"cherry", "other cherry"}
 
