@@ -4,6 +4,7 @@ from pathlib import Path
 
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import FORMAT, PathLike, refuse_overwrite, write_bytes, write_json
+from minimarket.core.partial import together
 from minimarket.pipeline.runs import open_run
 from minimarket.pipeline.spotter.engine import BACKBONE, IDENTITY, OUTLINER
 from minimarket.pipeline.spotter.identity import THRESHOLD, Identity
@@ -28,7 +29,8 @@ def export_onnx(run: PathLike, out: PathLike, *, overwrite: bool = False) -> lis
     record = Path(out) / f"{NAME}.json"
     for file in (*copied, record):
         refuse_overwrite(file, overwrite)
-    for file in copied:
-        write_bytes(file, (opened.folder / file.name).read_bytes())
-    write_json(record, {"format": FORMAT, "threshold": THRESHOLD, "items": items})
+    with together([*copied, record]) as (*hidden, hidden_record):
+        for file in hidden:
+            write_bytes(file, (opened.folder / file.name).read_bytes())
+        write_json(hidden_record, {"format": FORMAT, "threshold": THRESHOLD, "items": items})
     return [record, *copied]
