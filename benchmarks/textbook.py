@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import geometric_mean
 from timeit import repeat
@@ -78,13 +78,19 @@ def race(job: Callable[[Batch], object], sides: list[Side]) -> list[float]:
     return best
 
 
+@cache
+def best_rate() -> float:
+    """Operations a second in a large square product. One long look, since the rate dips for tenths of a second."""
+    square = torch.rand(1024, 1024)
+    return 2 * 1024**3 / min(repeat(lambda: square @ square, number=1, repeat=80))
+
+
 def floor(job: Callable[[Batch], object], batch: Batch) -> float:
-    """Seconds for our side's matrix products alone, at the rate of a large square one, which none of them beats."""
+    """Seconds for our side's matrix products alone, at the best rate. Those inside attention are not counted."""
     in_place = {torch.ops.aten.addmm_: lambda total, a, b, **_: 2 * a[0] * a[1] * b[1]}
     with FlopCounterMode(display=False, custom_mapping=in_place) as counter:
         job(batch)
-    square = torch.rand(1024, 1024)
-    return counter.get_total_flops() / (2 * 1024**3) * min(repeat(lambda: square @ square, number=1, repeat=8))
+    return counter.get_total_flops() / best_rate()
 
 
 def compare(name: str, batch: Batch, baseline: Callable[[], AbstractContextManager[None]], label: str) -> list[float]:
