@@ -11,6 +11,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    """torch's and OpenCV's own generators would start anywhere, or wherever the test before had left them."""
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
+    if cv2 := sys.modules.get("cv2"):
+        cv2.setRNGSeed(0)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("MINIMARKET_TEST_DATA")
