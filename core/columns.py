@@ -1,9 +1,9 @@
 """What PCD and PLY share: a text header, then a table with a row for each point."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, dropwhile
 from typing import BinaryIO
 
 import numpy as np
@@ -79,9 +79,12 @@ def binary_rows(file: BinaryIO, record: np.dtype, count: int) -> np.ndarray:
 
 
 def text_rows(lines: Iterable[bytes]) -> np.ndarray:
+    # NumPy warns of an empty table, and a warning cannot be hushed safely while other threads run.
+    lines = dropwhile(lambda line: not line.decode("latin-1").partition("#")[0].strip(), lines)
+    if (first := next(lines, None)) is None:
+        return np.empty((0, 1))
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return np.loadtxt(lines, ndmin=2, encoding="latin-1")
+        return np.loadtxt(chain([first], lines), ndmin=2, encoding="latin-1")
     except ValueError as error:
         raise Damaged(f"its points are cut off or damaged: {str(error).split(';')[0].rstrip('.')[:200]}") from None
 

@@ -158,6 +158,17 @@ def is_item(folder: Path) -> bool:
     return folder.is_dir() and ((folder / RECORD).is_file() or bool(visible(folder, *CLOUD_SUFFIXES)))
 
 
+def refuse_non_dataset(path: Path) -> None:
+    """For a folder that items are to join, and that need not exist yet."""
+    if path.is_file() or (path / RECORD).is_file():
+        raise MinimarketError(f"{path}: is a file or one item's folder. Give --dataset the folder for all items.")
+
+
+def tidy_name(typed: str | None) -> str:
+    """An item's name on one line, without bytes that are not text."""
+    return " ".join((typed or "").encode(errors="replace").decode().split())
+
+
 def open_item(folder: Path) -> Item:
     if (folder / RECORD).is_file():
         record = read_json(folder / RECORD, ItemRecord)

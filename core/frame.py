@@ -43,7 +43,7 @@ def as_frame(color: Any, depth: Any, intrinsics: Any, depth_scale: float | None 
     if depth.dtype.kind != "u":
         metres[~((metres > 0) & (metres < np.inf))] = 0
     sample = metres[::8, ::8]
-    if (sample > 0).any() and not 0.02 < (typical := float(np.median(sample[sample > 0]))) < 50:
+    if (sample > 0).any() and not 0.02 < (typical := float(np.median(sample[sample > 0]))) < 15:
         raise MinimarketError(
             f"with depth_scale {scale:g} the scene is {typical:g} m away. "
             "Give the metres in one unit of depth: 0.001 for millimetres."

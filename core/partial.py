@@ -20,7 +20,7 @@ _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 _NAME = re.compile(rf"\.([0-9a-f]{{8}})-([0-9]{{1,9}})-[0-9a-f]{{8}}{re.escape(PARTIAL)}")
 _ABANDONED_AFTER = 7 * 24 * 3600
 """Seconds, where the writer ran on another machine and cannot be asked."""
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -108,7 +108,7 @@ def _hidden_name(path: Path) -> Iterator[Path]:
 def _writing_fault(error: BaseException | None, partial: Path) -> int | None:
     """The errno behind an error in writing. A library that fails to write tends to fail again as it closes."""
     while error is not None:
-        if isinstance(error, OSError) and (error.errno in _NO_ROOM or partial.name in str(error.filename)):
+        if isinstance(error, OSError) and (error.errno in NO_ROOM or partial.name in str(error.filename)):
             return error.errno
         error = error.__context__
     return None

@@ -14,6 +14,7 @@ from minimarket.pipeline.benchmark.report import Report
 from minimarket.pipeline.benchmark.running import check_scenes, choose_pair, claimed, item_names, run_plan
 from minimarket.pipeline.segment import scene_paths
 from minimarket.pipeline.torchrun import refuse_torchrun
+from minimarket.pipeline.train import check_budget
 
 
 def benchmark(
@@ -39,9 +40,7 @@ def benchmark(
     file. `minutes` is the most that each network trains. A network that fails is a row of the report, not an error.
     """
     refuse_torchrun("A benchmark")
-    for option, value in (("--epochs", epochs), ("--minutes", minutes)):
-        if value is not None and not 0 < value < float("inf"):
-            raise MinimarketError(f"{option} is {value:g}. Give a number above 0.")
+    check_budget(epochs, minutes)
     listed = [networks] if isinstance(networks, str) else networks or []
     plan = read_plan(name, size, " ".join(listed).replace(",", " ").split(), epochs)
     source, path, paths = Path(dataset), Path(out), scene_paths(scenes)

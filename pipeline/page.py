@@ -1,6 +1,7 @@
-"""The pieces of a self-contained HTML page. Plain text is escaped wherever it goes in."""
+"""The pieces of a self-contained HTML or Markdown page. Plain text is escaped wherever it goes in."""
 
 import base64
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
@@ -12,6 +13,11 @@ from minimarket.core.pictures import encode_picture
 
 class Html(str):
     """Markup, as opposed to text."""
+
+
+def as_markdown(text: str) -> str:
+    """On one line, with nothing that would become emphasis, a link or a table's border."""
+    return re.sub(r"[\\`*\[\]<>|&#!~$@]|:(?=\S)|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
 def tag(name: str, /, *content: str, **attributes: object) -> Html:

@@ -118,17 +118,14 @@ def training_run(path: PathLike, wanted: RunRecord, overwrite: bool = False, ext
         yield run
 
 
-def locked(folder: Path, record: str, kind: str) -> AbstractContextManager[object]:
+def locked(folder: Path, record: str, kind: str) -> AbstractContextManager[None]:
     """Hold a folder that is new, empty or has this `record`, so that no second process trains in it."""
-    from filelock import FileLock, Timeout
+    from minimarket.core.locks import exclusive  # `info` does without its import.
 
     if folder.exists() and not (folder / record).is_file() and (folder.is_file() or visible(folder)):
         raise MinimarketError(f"{folder}: already exists and is not a {kind}. Choose another --out.")
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        return FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise MinimarketError(f"{folder}: is being trained by another process. Wait for it, or stop it.") from None
+    return exclusive(folder / ".lock", f"{folder}: is being trained by another process")
 
 
 def _begin(folder: Path, wanted: RunRecord, overwrite: bool, extend: bool) -> Run:

@@ -34,9 +34,7 @@ def train(
     run keeps the items that it knows and learns those of `data` too. `recipe` is a YAML file, or a mapping, of
     settings that replace the model's own. Under torchrun, the processes train a point network together.
     """
-    for option, value in (("--epochs", epochs), ("--minutes", minutes)):
-        if value is not None and not 0 < value < float("inf"):
-            raise MinimarketError(f"{option} is {value:g}. Give a number above 0.")
+    check_budget(epochs, minutes)
     source = Path(data)
     cut_up = any(map(is_hdf5, visible(source) if source.is_dir() else [source]))
     changes = recipe if recipe is None or isinstance(recipe, Mapping) else read_yaml(Path(recipe))
@@ -60,6 +58,12 @@ def train(
     from minimarket.pipeline.points.trainer import train_points
 
     return train_points(data, out, read_recipe(model, recipe, epochs), target, minutes, seed, overwrite, progress)
+
+
+def check_budget(epochs: int | None, minutes: float | None) -> None:
+    for option, value in (("--epochs", epochs), ("--minutes", minutes)):
+        if value is not None and not 0 < value < float("inf"):
+            raise MinimarketError(f"{option} is {value:g}. Give a number above 0.")
 
 
 def list_models() -> list[dict[str, Any]]:

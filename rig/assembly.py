@@ -12,6 +12,7 @@ from typing import Self
 
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import checksum
+from minimarket.core.locks import exclusive
 from minimarket.rig.config import RigConfig
 from minimarket.rig.devices import (
     Attendant,
@@ -26,7 +27,6 @@ from minimarket.rig.devices import (
     Turntable,
     arrived,
 )
-from minimarket.rig.locks import exclusive
 
 
 @dataclass

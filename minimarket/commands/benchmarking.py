@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from minimarket.commands.terminal import Json, Overwrite, Seed, example, print_json, progress_bars
+from minimarket.commands.terminal import Json, Overwrite, Seed, example, print_columns, print_json, progress_bars
 from minimarket.core.machine import cores
 
 app = typer.Typer()
@@ -63,11 +63,8 @@ def benchmark(
     else:
         print(report.title)
         for table in report.tables:
-            lines = [table.headings, *table.cells]
-            widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
             print(f"\n{table.title}")
-            for cells in lines:
-                print("  ".join(map(str.ljust, cells, widths)).rstrip())
+            print_columns([table.headings, *table.cells])
         print(f"\nOpen {report.page}. {report.markdown.name} and {report.csv.name} are beside it.")
     if not any(row["status"] == "done" and row["epochs"] for row in report.rows):
         raise SystemExit(f"{out}: no network finished. The causes are in {report.page.name}.")

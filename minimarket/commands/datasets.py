@@ -5,7 +5,17 @@ from typing import Annotated, Any
 
 import typer
 
-from minimarket.commands.terminal import CORES, Json, Overwrite, Seed, Workers, example, print_json, progress_bars
+from minimarket.commands.terminal import (
+    CORES,
+    Json,
+    Overwrite,
+    Seed,
+    Workers,
+    example,
+    print_columns,
+    print_json,
+    progress_bars,
+)
 
 app = typer.Typer()
 
@@ -105,10 +115,7 @@ def _print_facts(facts: dict[Any, Any], indent: str = "") -> None:
         elif isinstance(value, list) and value and isinstance(value[0], dict):
             print(heading)
             columns = list(dict.fromkeys(key for row in value for key in row))
-            rows = [columns] + [[_text(row.get(key)) for key in columns] for row in value]
-            widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-            for row in rows:
-                print(f"{indent}  {'  '.join(map(str.ljust, row, widths))}".rstrip())
+            print_columns([columns] + [[_text(row.get(key)) for key in columns] for row in value], indent + "  ")
         else:
             print(heading, _text(value))
 

@@ -30,6 +30,12 @@ def print_json(document: object) -> None:
     print(msgspec.json.format(msgspec.json.encode(document, enc_hook=str), indent=2).decode())
 
 
+def print_columns(rows: list[list[str]], indent: str = "") -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for cells in rows:
+        print(indent + "  ".join(map(str.ljust, cells, widths)).rstrip())
+
+
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
     """Progress on standard error: bars with the time left on a terminal, and a line for each tenth in a log."""

@@ -5,15 +5,14 @@ from functools import lru_cache
 from pathlib import Path
 
 from minimarket.console.replies import readable
-from minimarket.core.dataset import RECORD, Item, View, open_item
+from minimarket.core.dataset import RECORD, Item, View, open_item, refuse_non_dataset
 from minimarket.core.errors import MinimarketError
 from minimarket.core.listing import Listed, list_items
 
 
 class Shelf:
     def __init__(self, dataset: Path) -> None:
-        if dataset.is_file() or (dataset / RECORD).is_file():
-            raise MinimarketError(f"{dataset}: is a file or one item. Give --dataset the folder that holds the items.")
+        refuse_non_dataset(dataset)
         self.path = dataset
         self.revision = time.time_ns() // 1_000_000
         """Goes up when the console changes the dataset, which tells the pages to read it again."""

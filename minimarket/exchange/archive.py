@@ -1,6 +1,5 @@
 """A dataset as one zip archive, with a card that says what is in it."""
 
-import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from minimarket.core.dataset import RECORD, SHEET, Item, choose_item, encode_rec
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, refuse_overwrite, whole
 from minimarket.exchange.staging import item_files
+from minimarket.pipeline.page import as_markdown
 from minimarket.pipeline.parallel import in_order
 from minimarket.rig.capture.inspecting import damage
 
@@ -112,7 +112,3 @@ def dataset_card(title: str, items: Sequence[Item], licence: str | None) -> str:
         source = _SOURCES[item.record.simulated]
         lines.append(f"| {item.record.code or '–'} | {as_markdown(item.name)} | {counts} | {cameras} | {source} |")
     return "\n".join([*lines, "", _ABOUT])
-
-
-def as_markdown(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&#!~$@:]", r"\\\g<0>", " ".join(text.split()))

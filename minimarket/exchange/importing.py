@@ -9,11 +9,12 @@ from typing import Literal
 
 import msgspec
 
-from minimarket.core.dataset import RECORD, open_item
+from minimarket.core.dataset import open_item, refuse_non_dataset, tidy_name
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, visible
 from minimarket.core.formats import RECORDINGS
 from minimarket.core.listing import Listed, list_items
+from minimarket.core.locks import exclusive, item_lock
 from minimarket.core.partial import flush_names, whole_folder
 from minimarket.core.processes import in_processes
 from minimarket.core.scanned import typed_code
@@ -21,7 +22,6 @@ from minimarket.exchange.removing import set_aside
 from minimarket.exchange.staging import holds, stage_item, stage_recording, stage_scene
 from minimarket.exchange.survey import Offered, Survey, survey
 from minimarket.exchange.trees import Tree
-from minimarket.rig.locks import exclusive, item_lock
 
 
 class Arrival(msgspec.Struct):
@@ -139,7 +139,7 @@ def _name_items(source: Path, found: Survey, code: str | None, name: str | None,
     for offered in found.items:
         record = offered.record
         record.code = typed_code(code) if code else record.code
-        record.name = " ".join((name or record.name).encode(errors="replace").decode().split())
+        record.name = tidy_name(name or record.name)
         record.simulated = simulated or record.simulated
         if (other := keys.setdefault(offered.key.casefold(), offered)) is not offered:
             raise MinimarketError(
@@ -155,8 +155,7 @@ def _refuse_places(source: Path, found: Survey, has_scenes: bool, dataset: PathL
             raise MinimarketError(f"{source}: holds items. Give --dataset a folder for them.")
         return
     home = Path(dataset).resolve()
-    if home.is_file() or (home / RECORD).is_file():
-        raise MinimarketError(f"{dataset}: is a file or one item's folder. Give --dataset the folder for all items.")
+    refuse_non_dataset(Path(dataset))
     if source.is_dir() and (home.is_relative_to(source.resolve()) or source.resolve().parent == home):
         raise MinimarketError(f"{source}: and the dataset {dataset} lie one inside the other. Keep them apart.")
     if has_scenes and shelf.resolve().is_relative_to(home):

@@ -8,8 +8,8 @@ from minimarket.core.dataset import RECORD, View, choose_item, finished_items
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike, visible
 from minimarket.core.listing import Listed, list_items
+from minimarket.core.locks import item_lock
 from minimarket.rig.capture.inspecting import damage
-from minimarket.rig.locks import item_lock
 
 REMOVED = ".removed"
 _WHEN = "%Y%m%d-%H%M%S-%f"

@@ -4,18 +4,18 @@ from pathlib import Path
 
 import msgspec
 
-from minimarket.core.dataset import View, open_item
+from minimarket.core.dataset import View, open_item, tidy_name
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
 from minimarket.core.listing import Listed, list_items
+from minimarket.core.locks import item_lock
 from minimarket.core.scanned import typed_code
 from minimarket.exchange.removing import find_item
-from minimarket.rig.locks import item_lock
 
 
 def rename_item(dataset: PathLike, item: str, *, name: str | None = None, code: str | None = None) -> Listed:
     """Change the name or the code of the item with this code, name or folder name. A new code moves its folder."""
-    name = " ".join((name or "").encode(errors="replace").decode().split())
+    name = tidy_name(name)
     if not name and code is None:
         raise MinimarketError("There is nothing to change. Give --name, --code or both.")
     dataset, listed = Path(dataset), find_item(dataset, item)

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -86,18 +85,15 @@ def _csv(rows: list[Figures]) -> str:
 
 
 def _markdown(report: Report) -> str:
-    def plain(text: str) -> str:
-        return re.sub(r"([\\`*\[\]<>|&]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
-
     def line(cells: list[str]) -> str:
-        return f"| {' | '.join(map(plain, cells))} |"
+        return f"| {' | '.join(map(html.as_markdown, cells))} |"
 
-    parts = [f"# {plain(report.title)}", plain(report.summary)]
+    parts = [f"# {html.as_markdown(report.title)}", html.as_markdown(report.summary)]
     for table in report.tables:
-        rule = line(["---"] + ["--:"] * (len(table.headings) - 1))
+        rule = "| --- |" + " --: |" * (len(table.headings) - 1)
         parts += [
             f"## {table.title}",
-            plain(table.text),
+            html.as_markdown(table.text),
             "\n".join([line(table.headings), rule, *map(line, table.cells)]),
         ]
     return "\n\n".join(parts) + "\n"

@@ -1,6 +1,5 @@
 """`capture`: one item's views, from a real or a simulated rig."""
 
-import errno
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -9,10 +8,11 @@ from pathlib import Path
 import msgspec
 
 from minimarket.core.code import parse_code
-from minimarket.core.dataset import MAX_STANCES, SHEET, Item, ItemRecord
+from minimarket.core.dataset import MAX_STANCES, SHEET, Item, ItemRecord, tidy_name
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike
 from minimarket.core.machine import cores
+from minimarket.core.partial import NO_ROOM
 from minimarket.core.settings import validate
 from minimarket.rig.assembly import Rig, assemble
 from minimarket.rig.calibrated import Calibration, read_calibration
@@ -124,7 +124,7 @@ def record_item(
     """
     record = ItemRecord(
         code=parse_code(code),
-        name=" ".join((name or "").encode(errors="replace").decode().split()),
+        name=tidy_name(name),
         simulated=rig.config.simulated,
         complete=False,
         rig=rig.config.model_dump(mode="json"),
@@ -149,7 +149,7 @@ def record_item(
             item = draft.finish()
             return Captured(item if pose == 1 else join_stance(item.folder.parent, pose), verdict, pose)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno not in NO_ROOM:
             raise
         raise MinimarketError(
             f"{dataset}: the disk is full. Free some space, then run the same command again to go on."

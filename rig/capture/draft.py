@@ -9,15 +9,25 @@ from typing import Any
 import numpy as np
 
 from minimarket.core.code import as_code
-from minimarket.core.dataset import RECORD, Item, ItemRecord, Picture, View, as_matrix, is_item, open_item
+from minimarket.core.dataset import (
+    RECORD,
+    Item,
+    ItemRecord,
+    Picture,
+    View,
+    as_matrix,
+    is_item,
+    open_item,
+    refuse_non_dataset,
+)
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import checksum, write_bytes
 from minimarket.core.listing import list_items
+from minimarket.core.locks import item_lock
 from minimarket.core.partial import PARTIAL, flush, flush_names
 from minimarket.rig.capture.inspecting import damage
 from minimarket.rig.capture.stances import join_stance, next_stance, refuse_another_stance, stance_folder
 from minimarket.rig.capture.takes import Take
-from minimarket.rig.locks import item_lock
 
 PICTURES = "pictures"
 
@@ -106,10 +116,7 @@ class Draft:
 @contextmanager
 def open_draft(dataset: Path, record: ItemRecord, overwrite: bool, stance: int = 1) -> Iterator[Draft]:
     """Take the item for this capture alone, and read what an earlier one left of it."""
-    if dataset.exists() and not dataset.is_dir():
-        raise MinimarketError(f"{dataset}: is a file. Give --dataset a folder.")
-    if (dataset / RECORD).is_file():
-        raise MinimarketError(f"{dataset}: is one item's folder. Give --dataset the folder that holds it.")
+    refuse_non_dataset(dataset)
     dataset.mkdir(parents=True, exist_ok=True)
     with item_lock(dataset, str(record.code)):
         home = owner = _home(dataset, str(record.code))

@@ -215,8 +215,8 @@ def _colors(mesh: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _upright(vertices: np.ndarray, normals: np.ndarray, path: Path) -> tuple[np.ndarray, np.ndarray]:
     across = np.ptp(vertices, axis=0).max()
-    if not (0.005 < across < 1 or 5 < across < 1000):
-        raise MinimarketError(f"{path}: is {across:g} units across. Scale it to metres or millimetres.")
+    if not (0.005 < across < 1 or 40 < across < 1000):  # Between the two it may be in centimetres.
+        raise MinimarketError(f"{path}: is {across:g} units across. Scale it to metres.")
     # Up is the axis whose zero the mesh rests on. Failing that it is y in glTF, and z elsewhere.
     rests = np.abs(vertices.min(axis=0)) < 0.02 * across
     if not rests[2] and (rests[1] or path.suffix.lower() in (".glb", ".gltf")):

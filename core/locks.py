@@ -1,4 +1,4 @@
-"""Keeping two commands off one device, or one item."""
+"""Keeping two commands off one device, item or folder."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
