@@ -214,7 +214,8 @@ def _bring_items(
     progress: Progress,
 ) -> None:
     with _workroom(dataset) as room:
-        jobs = [(tree, offered, room / str(at), skip_damaged) for at, (offered, _) in enumerate(todo)]
+        share = workers if len(todo) == 1 else 1
+        jobs = [(tree, offered, room / str(at), skip_damaged, share) for at, (offered, _) in enumerate(todo)]
         staged = in_processes(stage_item, jobs, workers)
         progress("Importing", 0, len(todo))
         for at, ((offered, arrival), (views, faults)) in enumerate(zip(todo, staged, strict=True)):

@@ -18,12 +18,14 @@ from minimarket.core.formats import read_view
 from minimarket.core.partial import flush
 from minimarket.core.pcd import encode_pcd, write_pcd
 from minimarket.core.pictures import read_color
+from minimarket.core.processes import in_processes
 from minimarket.core.scene import Scene, read_scene, write_scene
 from minimarket.exchange.published import shots
 from minimarket.exchange.survey import Offered, file_names
 from minimarket.exchange.trees import Tree
 from minimarket.rig.capture.inspecting import damage
 
+_LOT = 300
 _COMPANIONS = re.compile(rf"(pose[0-9]+/)?{re.escape(SHEET)}|pose[0-9]+/{re.escape(RECORD)}")
 
 
@@ -34,11 +36,11 @@ def item_files(item: Item, present: list[str]) -> list[str]:
     return list(dict.fromkeys([file for view in item.views for file in view.files] + extras))
 
 
-def stage_item(tree: Tree, offered: Offered, folder: Path, skip_damaged: bool) -> tuple[int, list[str]]:
+def stage_item(tree: Tree, offered: Offered, folder: Path, skip_damaged: bool, workers: int) -> tuple[int, list[str]]:
     """Return how many views are in `folder`, and what is wrong with the others. With none, it is not an item."""
     folder.mkdir()
     item = Item(folder, structs.replace(offered.record))
-    faults = (_copy if offered.recorded else _convert)(tree, offered, item)
+    faults = _copy(tree, offered, item, workers) if offered.recorded else _convert(tree, offered, item)
     if faults and not skip_damaged:
         return 0, faults
     flush(folder)
@@ -64,19 +66,15 @@ def _origin(files: list[str], crcs: list[int]) -> str:
     return checksum(repr((files, crcs)).encode())
 
 
-def _copy(tree: Tree, offered: Offered, item: Item) -> list[str]:
-    faults: dict[str, str] = {}
-    for file in item_files(item, offered.files):
-        try:
-            tree.copy(offered.prefix + file, path := item.folder / file)
-            if _COMPANIONS.fullmatch(file):  # They have no checksum, and could be links to anything.
-                read_json(path, ItemRecord) if path.name == RECORD else read_color(path)
-        except MinimarketError as error:
-            faults[file] = str(error).replace(f"{item.folder}/", f"{tree.where(offered.prefix)}/")
-            (item.folder / file).unlink(missing_ok=True)
+def _copy(tree: Tree, offered: Offered, item: Item, workers: int) -> list[str]:
+    files, digests, faults = item_files(item, offered.files), dict[str, str](), dict[str, str]()
+    jobs = [(tree, offered.prefix, item.folder, files[at : at + _LOT]) for at in range(0, len(files), _LOT)]
+    for copied, failed in in_processes(_copy_lot, jobs, workers):
+        digests |= copied
+        faults |= failed
     sound = []
     for view in item.views:
-        if fault := damage(item, view):
+        if fault := damage(item, view, digests):
             faults.setdefault(fault[1], f"{tree.where(offered.prefix + fault[1])}: is {fault[0]}.")
             (item.folder / view.file).unlink(missing_ok=True)
             item.record.dropped = [*item.record.dropped, view]
@@ -84,6 +82,21 @@ def _copy(tree: Tree, offered: Offered, item: Item) -> list[str]:
             sound.append(view)
     item.record.views = sound
     return list(faults.values())
+
+
+def _copy_lot(tree: Tree, prefix: str, folder: Path, files: list[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The checksums of the files that were copied, and what is wrong with the others."""
+    digests, faults = {}, {}
+    for file in files:
+        try:
+            digest = tree.copy(prefix + file, f"{folder}/{file}")
+            if _COMPANIONS.fullmatch(file):  # They have no checksum, and could be links to anything.
+                read_json(folder / file, ItemRecord) if file.endswith(RECORD) else read_color(folder / file)
+            digests[file] = digest
+        except MinimarketError as error:
+            faults[file] = str(error).replace(f"{folder}/", f"{tree.where(prefix)}/")
+            (folder / file).unlink(missing_ok=True)
+    return digests, faults
 
 
 def _convert(tree: Tree, offered: Offered, item: Item) -> list[str]:

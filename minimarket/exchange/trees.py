@@ -1,8 +1,8 @@
 """The files of a folder or of a zip archive, read alike."""
 
+import hashlib
 import os
 import re
-import shutil
 import stat
 import tempfile
 import zipfile
@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from isal import isal_zlib
 
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import composed, is_hidden, own_name
+from minimarket.core.files import PathLike, composed, is_hidden, own_name
 
 MAX_FILES = 5_000_000
 MAX_FILE_BYTES = 2_000_000_000
@@ -65,20 +65,19 @@ class Tree:
     def crc(self, file: str) -> int:
         return self._members[file].CRC if self._zip else zlib.crc32(Path(self._places[file]).read_bytes())
 
-    def copy(self, file: str, to: Path) -> None:
+    def copy(self, file: str, to: PathLike) -> str:
+        """Return the copy's checksum."""
         if file not in self.sizes:
             raise MinimarketError(f"{self.where(file)}: is missing.")
-        if not to.parent.is_dir():
-            to.parent.mkdir(parents=True)
         if not self._zip:
-            shutil.copyfile(self._places[file], to)
-            return
+            with open(self._places[file], "rb", buffering=0) as source:  # noqa: PTH123 (pathlib takes twice as long)
+                return _copied(source, to)
         try:
             # zipfile stops at the size that the archive declares, and then verifies the checksum.
-            with self._zip.open(self._members[file]) as packed, to.open("wb") as plain:
+            with self._zip.open(self._members[file]) as packed:
                 # zipfile takes no other codec. Should this name change, it goes on with zlib, at half the speed.
                 vars(packed)["_decompressor"] = isal_zlib.decompressobj(-zlib.MAX_WBITS)
-                shutil.copyfileobj(packed, plain, 2**20)
+                return _copied(packed, to)
         except _DAMAGE:
             raise MinimarketError(f"{self.where(file)}: is damaged in the archive. Download it again.") from None
 
@@ -94,6 +93,17 @@ class Tree:
                 yield copy
             except MinimarketError as error:
                 raise MinimarketError(str(error).replace(str(copy), self.where(file))) from None
+
+
+def _copied(source: IO[bytes], to: PathLike) -> str:
+    if not os.path.isdir(folder := os.path.dirname(to)):  # noqa: PTH112, PTH120
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    digest = hashlib.sha256()
+    with open(to, "wb") as copy:  # noqa: PTH123
+        while block := source.read(2**18):
+            digest.update(block)
+            copy.write(block)
+    return digest.hexdigest()
 
 
 @cache

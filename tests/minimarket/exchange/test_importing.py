@@ -190,3 +190,13 @@ def test_a_record_that_points_outside_its_item_or_a_cut_off_archive_is_refused(s
     archive.write_bytes(archive.read_bytes()[:50_000])
     with pytest.raises(MinimarketError, match="cut off"):
         import_data(archive, tmp_path / "lab")
+
+
+def test_workers_that_share_one_items_files_copy_them_all_and_find_the_damaged_one(shop, tmp_path, monkeypatch):
+    monkeypatch.setattr("minimarket.exchange.staging._LOT", 7)
+    source = shutil.copytree(shop / RED, tmp_path / "theirs" / RED)
+    import_data(source, tmp_path / "whole", workers=2)
+    assert content(tmp_path / "whole" / RED) == content(source)
+    (source / (picture := open_item(source).views[-1].picture.color)).write_bytes(b"other")
+    (arrival,) = import_data(source, tmp_path / "broken", workers=2)
+    assert arrival.outcome == "failed" and f"{picture}: is damaged" in arrival.note
