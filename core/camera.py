@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 
-class Pinhole(msgspec.Struct, frozen=True):
+class Pinhole(msgspec.Struct, frozen=True, gc=False):
     """Intrinsics in pixels, a pixel's centre being at whole numbers. `distortion` is OpenCV's k1, k2, p1, p2, k3."""
 
     width: int

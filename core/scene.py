@@ -76,12 +76,14 @@ def write_scene(folder: PathLike, scene: Scene, depth_scale: float = 0.001) -> N
     folder, frame = Path(folder), scene.data
     if not isinstance(frame, Frame):
         raise TypeError("only a frame can be written as a scene folder")
-    steps = np.rint(frame.depth / depth_scale)
-    write_picture(folder / "color.png", frame.color)
-    write_picture(folder / "depth.png", np.where(steps < 2**16, steps, 0).astype(np.uint16))
-    if scene.labels is not None:
-        labels = scene.labels.reshape(frame.depth.shape)
-        write_picture(folder / "label.png", labels.astype(np.uint8 if labels.max() < 256 else np.uint16))
+    with ThreadPoolExecutor(1) as pool:
+        color_written = pool.submit(write_picture, folder / "color.png", frame.color)
+        steps = np.rint(frame.depth / depth_scale)
+        write_picture(folder / "depth.png", np.where(steps < 2**16, steps, 0).astype(np.uint16))
+        if scene.labels is not None:
+            labels = scene.labels.reshape(frame.depth.shape)
+            write_picture(folder / "label.png", labels.astype(np.uint8 if labels.max() < 256 else np.uint16))
+        color_written.result()
     lens = frame.camera
     numbers = {"fx": lens.fx, "fy": lens.fy, "cx": lens.cx, "cy": lens.cy, "depth_scale": depth_scale}
     write_json(folder / "scene.json", {"format": FORMAT, **numbers, "items": scene.items})

@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import cv2
+import msgspec
 import numpy as np
 from fastapi import APIRouter, Body, Response
 
 from minimarket.console.replies import jpeg, readable, reply
-from minimarket.console.shelf import Shelf, caption, stamp
+from minimarket.console.shelf import Shelf, bright_pictures, caption, stamp
 from minimarket.core.camera import moved
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import SHEET, Item, View, open_item
+from minimarket.core.dataset import SHEET, Item, Matrix, View, open_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.listing import Listed
 from minimarket.core.pictures import encode_picture, read_color, read_values
@@ -29,6 +30,13 @@ _THUMBNAIL = (300, 240)
 Text = Annotated[str, Body(embed=True)]
 
 
+class _Line(msgspec.Struct, gc=False):
+    caption: str
+    flags: tuple[str, ...]
+    pictured: bool
+    eye: tuple[float, float, float] | None
+
+
 def dataset_routes(shelf: Shelf) -> APIRouter:
     routes = APIRouter(prefix="/api/dataset")
 
@@ -41,12 +49,7 @@ def dataset_routes(shelf: Shelf) -> APIRouter:
     def details(folder: str) -> Response:
         item = shelf.open(folder)
         views = [
-            {
-                "caption": caption(view),
-                "flags": view.flags,
-                "pictured": view.picture is not None,
-                "eye": view.pose and [row[3] for row in view.pose[:3]],
-            }
+            _Line(caption(view), view.flags, view.picture is not None, view.pose and _place(view.pose))
             for view in item.views
         ]
         record, fusable = item.record, [pose for pose in item.stances if item.brightest(pose)]
@@ -97,6 +100,10 @@ def _line(item: Listed) -> dict[str, Any]:
     return texts | {"code": item.code, "state": item.state, "views": item.views, "simulated": item.simulated}
 
 
+def _place(pose: Matrix) -> tuple[float, float, float]:
+    return pose[0][3], pose[1][3], pose[2][3]
+
+
 def _removal(removed: Removed) -> dict[str, Any]:
     return _line(removed.item) | {"ticket": removed.ticket}
 
@@ -125,8 +132,7 @@ def _thumbnail(folder: Path, changed: tuple[int, int]) -> bytes:
     """Blank if the item cannot be read, which its state says already."""
     picture: np.ndarray = np.full((1, 1, 3), BACKDROP, np.uint8)
     with suppress(MinimarketError, OSError):
-        item = open_item(folder)
-        if pictures := [view.picture for view in item.brightest() if view.picture]:
+        if pictures := bright_pictures(folder):
             # The longest JPEG has the most print on it, so it is most often the pack's front.
             some = pictures[:: len(pictures) // 40 | 1]
             best = max(some, key=lambda each: (folder / each.color).stat().st_size)
@@ -136,6 +142,7 @@ def _thumbnail(folder: Path, changed: tuple[int, int]) -> bytes:
             if (scale := _THUMBNAIL[1] / len(picture)) < 1:
                 picture = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         else:
+            item = open_item(folder)
             picture = _drawn(_placed(item, _view(item, 0)))
     return encode_picture(picture, ".jpg", 85)
 

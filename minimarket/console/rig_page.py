@@ -12,7 +12,6 @@ from minimarket.console.replies import for_operator, reply
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
 from minimarket.rig.assembly import assemble
-from minimarket.rig.bench.calibrate import calibrate
 from minimarket.rig.bench.doctor import doctor
 from minimarket.rig.calibrated import read_calibration
 from minimarket.rig.config import read_rig, rig_path
@@ -50,6 +49,8 @@ def rig_routes(rig: PathLike, dataset: Path, jobs: Jobs, seed: int) -> APIRouter
     @routes.post("/calibrate")
     def start_calibrating(square: Annotated[float, Body(ge=10, le=200)], paper: Annotated[Paper, Body()]) -> None:
         def work(job: Job) -> object:
+            from minimarket.rig.bench.calibrate import calibrate  # SciPy's solver was a third of the console's start.
+
             report = calibrate(
                 rig, square=square / 1000, paper=paper, seed=seed, ask=job.ask, progress=job.progress, attendant=job
             )

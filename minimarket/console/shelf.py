@@ -3,10 +3,14 @@
 import time
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from minimarket.console.replies import readable
-from minimarket.core.dataset import RECORD, Item, View, open_item, refuse_non_dataset
+from minimarket.core.dataset import RECORD, InsideItem, Item, View, open_item, refuse_non_dataset
 from minimarket.core.errors import MinimarketError
+from minimarket.core.files import FORMAT, read_json
 from minimarket.core.listing import Listed, list_items
 
 
@@ -37,6 +41,30 @@ class Shelf:
     def open(self, folder: str) -> Item:
         path = self.path / self.listed(folder).folder
         return _opened(path, stamp(path))
+
+
+class PictureFiles(msgspec.Struct, gc=False):
+    color: InsideItem
+    mask: InsideItem
+
+
+class _Glimpse(msgspec.Struct, gc=False):
+    pose: tuple[msgspec.Raw, ...] | None = None
+    level: float | None = None
+    stance: int = 1
+    picture: PictureFiles | None = None
+
+
+class _Glimpses(msgspec.Struct):
+    format: int = FORMAT
+    views: list[_Glimpse] = []
+
+
+def bright_pictures(folder: Path) -> list[PictureFiles]:
+    """Of `Item.brightest`. Leaving the record's matrices unparsed saves two thirds of the time."""
+    record: Any = read_json(folder / RECORD, _Glimpses) if (folder / RECORD).is_file() else _Glimpses()
+    views: list[Any] = Item(folder, record).brightest()
+    return [view.picture for view in views if view.picture]
 
 
 def stamp(folder: Path) -> tuple[int, int]:
