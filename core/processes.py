@@ -15,19 +15,25 @@ _work: Callable[..., Any]
 
 
 def in_processes(
-    work: Callable[..., Answer], jobs: Sequence[tuple[Any, ...]], workers: int, ahead: int | None = None
+    work: Callable[..., Answer],
+    jobs: Sequence[tuple[Any, ...]],
+    workers: int,
+    ahead: int | None = None,
+    fresh: bool = False,
 ) -> Iterator[Answer]:
     """`starmap`, for work on small arrays, where threads would only queue for the interpreter.
 
     Each process gets `work` once. One that is forked inherits it, along with any files that it has open.
     One worker, or one job, needs no other process. `ahead` limits the answers that wait for the caller.
+    `fresh` processes are never forked, for libraries whose own threads would be missed in a fork.
     """
     if (workers := min(workers, len(jobs))) < 2:
         yield from starmap(work, jobs)
         return
     from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
 
-    pool, begun = ProcessPoolExecutor(workers, initializer=_begin, initargs=(work,)), deque[Any]()
+    pool, begun = ProcessPoolExecutor(workers, get_context("spawn" if fresh else None), _begin, (work,)), deque[Any]()
     try:
         for job in jobs:
             begun.append(pool.submit(_do, job))

@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
-from minimarket.core.dataset import choose_item, finished_items
+from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, read_json, visible, write_json
+from minimarket.core.listing import finished_listing
 from minimarket.core.scene import scene_name
 from minimarket.core.settings import Settings, read_settings
 from minimarket.pipeline.chunk import chunk
@@ -65,8 +66,11 @@ class Outcome:
     evaluation: Evaluation | None
 
 
-def run_job(path: PathLike, *, overwrite: bool = False, progress: Progress = silent) -> Outcome:
-    """Do the stages in a YAML file. `overwrite` trains afresh where the file no longer matches its run."""
+def run_job(path: PathLike, *, overwrite: bool = False, workers: int = 1, progress: Progress = silent) -> Outcome:
+    """Do the stages in a YAML file. `overwrite` trains afresh where the file no longer matches its run.
+
+    `workers` are the processes that chunk and compose.
+    """
     refuse_torchrun("`minimarket run`")
     path = Path(path)
     job = read_settings(path, Job)
@@ -81,12 +85,13 @@ def run_job(path: PathLike, *, overwrite: bool = False, progress: Progress = sil
         if job.train.model == spotter.NAME:
             raise MinimarketError(f"{path}: spotter learns from whole views. Remove `chunk` and `compose`.")
         read_recipe(job.train.model, job.train.recipe, job.train.epochs, f"{path}: train.recipe")
-        target = choose_item(_needed(target, path), {item.key: item.name for item in finished_items(data)}, data)
+        names = {listed.key: listed.name for listed in finished_listing(data).values()}
+        target = choose_item(_needed(target, path), names, data)
         cut = job.chunk or _Chunking()
-        chunk(data, out / "chunks", **cut.model_dump(), seed=job.seed, progress=progress)
+        chunk(data, out / "chunks", **cut.model_dump(), seed=job.seed, workers=workers, progress=progress)
         data = out / "chunks"
         if job.compose:
-            settings = job.compose.model_dump()
+            settings: dict[str, Any] = {**job.compose.model_dump(), "workers": workers}
             data = compose(
                 data, out / "samples.h5", target=target, **settings, seed=job.seed, refresh=True, progress=progress
             ).file

@@ -137,7 +137,7 @@ def export(
             files = [minimarket.export_item(source, out, item=one, mesh=mesh, overwrite=overwrite, **given)]
         else:
             made = minimarket.export_scenes(
-                source, out, format.value, seed=seed, overwrite=overwrite, progress=progress, **given
+                source, out, format.value, seed=seed, workers=CORES, overwrite=overwrite, progress=progress, **given
             )
             files = [made.folder]
             splits = " and ".join(f"{count:,} {split}" for split, count in made.scenes.items())

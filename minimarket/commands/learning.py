@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from minimarket.commands.terminal import Json, Overwrite, Seed, example, print_json, progress_bars
+from minimarket.commands.terminal import CORES, Json, Overwrite, Seed, Workers, example, print_json, progress_bars
 from minimarket.core.errors import MinimarketError
 
 if TYPE_CHECKING:
@@ -153,6 +153,7 @@ def evaluate(
 @app.command(epilog=example("run spread.yaml"))
 def run(
     recipe: Annotated[Path, typer.Argument(help="A YAML file with `dataset`, `target`, `out` and any other settings.")],
+    workers: Workers = CORES,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -160,7 +161,7 @@ def run(
     from minimarket.pipeline.job import run_job
 
     with progress_bars() as progress:
-        done = run_job(recipe, overwrite=overwrite, progress=progress)
+        done = run_job(recipe, overwrite=overwrite, workers=workers, progress=progress)
     if json:
         print_json({"run": done.run.folder, "scores": done.run.metrics.scores, "evaluation": done.evaluation})
         return

@@ -8,14 +8,13 @@ from typing import Any
 import cv2
 import numpy as np
 import yaml
-from scipy.spatial import ConvexHull
-from scipy.spatial.distance import cdist
 
 from minimarket.core.dataset import Item
 from minimarket.core.errors import MinimarketError, Progress
 from minimarket.core.files import write_bytes, write_json
 from minimarket.core.frame import Frame
 from minimarket.core.pictures import write_picture
+from minimarket.core.processes import in_processes
 from minimarket.exchange.labelled import Instance, Labelled, box
 from minimarket.exchange.layouts import CocoFile, provenance
 from minimarket.exchange.meshing import item_mesh
@@ -33,17 +32,17 @@ _POSES = (
 class BopWriter:
     splits = ("train", "test")
 
-    def __init__(self, folder: Path, items: Sequence[Item], progress: Progress) -> None:
+    def __init__(self, folder: Path, items: Sequence[Item], workers: int, progress: Progress) -> None:
         self._folder, self._items = folder, items
         self._scene: Path | None = None
         self._records: dict[str, dict[int, Any]] = {}
         self._coco, self._targets = CocoFile(items), list[dict[str, int]]()
         self._landmarks: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         """For each model: some of its corners in the table's frame, and the same in its own."""
-        described = {}
-        for number, item in enumerate(items, 1):
-            if facts := self._write_model(number, item):
-                described[number] = facts
+        described, jobs = {}, [(item, folder / f"models/obj_{at:06d}.ply") for at, item in enumerate(items, 1)]
+        for number, model in enumerate(in_processes(_write_model, jobs, workers, fresh=True), 1):
+            if model:
+                described[number], self._landmarks[number] = model
             progress("Making models", number, len(items))
         write_json(folder / "models" / "models_info.json", described)
 
@@ -94,23 +93,6 @@ class BopWriter:
             self._coco.write(self._scene / "scene_gt_coco.json")
         self._records, self._coco = {}, CocoFile(self._items)
 
-    def _write_model(self, number: int, item: Item) -> dict[str, float] | None:
-        try:
-            mesh = item_mesh(item, voxel=_MODEL_VOXEL, most_views=_MODEL_VIEWS)
-        except MinimarketError:  # It has no poses, or no depth. A damaged view is met again when it is cut out.
-            return None
-        chosen = np.random.default_rng(0).integers(len(mesh.vertices), size=64)
-        on_table = np.array(mesh.vertices[chosen])
-        mesh.vertices = 1000 * (mesh.vertices - mesh.bounds.mean(axis=0))
-        self._landmarks[number] = on_table, np.array(mesh.vertices[chosen])
-        data: Any = mesh.export(file_type="ply", encoding="ascii", vertex_normal=True)
-        write_bytes(self._folder / "models" / f"obj_{number:06d}.ply", data)
-        hull = mesh.vertices[ConvexHull(mesh.vertices).vertices]
-        facts = {"diameter": max(float(cdist(part, hull).max()) for part in np.array_split(hull, len(hull) // 512 + 1))}
-        for kind, values in (("min", mesh.bounds[0]), ("size", mesh.extents)):
-            facts |= {f"{kind}_{axis}": float(value) for axis, value in zip("xyz", values, strict=True)}
-        return facts
-
     def _pose(self, instance: Instance, frame: Frame) -> dict[str, list[float]]:
         if instance.projection is None or instance.number not in self._landmarks:
             return {}
@@ -119,6 +101,27 @@ class BopWriter:
         pixels, lens = seen[:, :2] / seen[:, 2:], frame.camera.matrix
         _, turn, shift = cv2.solvePnP(in_model, pixels, lens, np.zeros(5), flags=cv2.SOLVEPNP_SQPNP)
         return {"cam_R_m2c": cv2.Rodrigues(turn)[0].ravel().tolist(), "cam_t_m2c": shift.ravel().tolist()}
+
+
+def _write_model(item: Item, path: Path) -> tuple[dict[str, float], tuple[np.ndarray, np.ndarray]] | None:
+    """Its line of models_info.json, and its landmarks."""
+    from scipy.spatial import ConvexHull
+    from scipy.spatial.distance import cdist
+
+    try:
+        mesh = item_mesh(item, voxel=_MODEL_VOXEL, most_views=_MODEL_VIEWS)
+    except MinimarketError:  # It has no poses, or no depth. A damaged view is met again when it is cut out.
+        return None
+    chosen = np.random.default_rng(0).integers(len(mesh.vertices), size=64)
+    on_table = np.array(mesh.vertices[chosen])
+    mesh.vertices = 1000 * (mesh.vertices - mesh.bounds.mean(axis=0))
+    data: Any = mesh.export(file_type="ply", encoding="ascii", vertex_normal=True)
+    write_bytes(path, data)
+    hull = mesh.vertices[ConvexHull(mesh.vertices).vertices]
+    facts = {"diameter": max(float(cdist(part, hull).max()) for part in np.array_split(hull, len(hull) // 512 + 1))}
+    for kind, values in (("min", mesh.bounds[0]), ("size", mesh.extents)):
+        facts |= {f"{kind}_{axis}": float(value) for axis, value in zip("xyz", values, strict=True)}
+    return facts, (on_table, np.array(mesh.vertices[chosen]))
 
 
 def _visibility(instance: Instance, unhidden: np.ndarray, frame: Frame) -> dict[str, Any]:

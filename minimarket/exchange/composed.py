@@ -43,12 +43,14 @@ def export_scenes(
     size: int = 640,
     items: Sequence[str] = (),
     seed: int = 0,
+    workers: int = 1,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> ExportedScenes:
     """Compose tables, piles and shelves of the items among made-up products, and write them as bop, coco or yolo.
 
     A fifth are for validation, and are made of turntable steps and backgrounds that the others do not use.
+    `workers` are the processes that make BOP's models.
     """
     if format not in _WRITERS:
         raise MinimarketError(f"--format is {format!r}. For scenes, choose {', '.join(_WRITERS)}.")
@@ -60,7 +62,7 @@ def export_scenes(
     with whole_folder(Path(out).resolve()) as folder:
         halves = split_views(chosen, seed, first_pose_only=format == "bop")
         held = min(max(1, round(VALIDATION_SHARE * scenes)), scenes - 1) if halves[1] else 0
-        writer, done, instances = _WRITERS[format](folder, chosen, progress), 0, 0
+        writer, done, instances = _WRITERS[format](folder, chosen, workers, progress), 0, 0
         counts = dict(zip(writer.splits, (scenes - held, held), strict=True))
         for part, (split, count) in enumerate(counts.items()):
             composed = compose_scenes(halves[part], numbers, count, size, (seed, part), progress) if count else ()

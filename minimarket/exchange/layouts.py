@@ -63,7 +63,7 @@ class CocoFile:
 class CocoWriter:
     splits = ("train", "val")
 
-    def __init__(self, folder: Path, items: Sequence[Item], progress: Progress) -> None:
+    def __init__(self, folder: Path, items: Sequence[Item], workers: int, progress: Progress) -> None:
         self._folder, self._files = folder, {split: CocoFile(items) for split in self.splits}
 
     def add(self, split: str, index: int, scene: Labelled) -> None:
@@ -80,7 +80,7 @@ class CocoWriter:
 class YoloWriter:
     splits = ("train", "val")
 
-    def __init__(self, folder: Path, items: Sequence[Item], progress: Progress) -> None:
+    def __init__(self, folder: Path, items: Sequence[Item], workers: int, progress: Progress) -> None:
         self._folder, self._items = folder, items
 
     def add(self, split: str, index: int, scene: Labelled) -> None:
