@@ -3,7 +3,7 @@
 python -m benchmarks.spotter_real MESHES SCENES WORK [--bare] [--partly-labelled SCENE]
 
 MESHES has a `catalogue.csv` of code, name and mesh. Whatever WORK already holds is reused. With --bare, the views
-are first moved at random and put in folders with nothing else, and training is about a third as long.
+are first moved at random and put in folders with nothing else.
 """
 
 import argparse
@@ -22,7 +22,6 @@ from minimarket.core.scene import Scene, find_scenes
 from minimarket.pipeline.evaluate import score_result, summarise
 
 BARE_VIEWS = 160
-SHORTER = {"examples": 300, "strangers": 1500, "scenes": 1400, "epochs": 4}
 
 
 def moved_at_random(cloud: Cloud, rng: np.random.Generator) -> Cloud:
@@ -41,7 +40,7 @@ def strip(dataset: Path, bare: Path, rng: np.random.Generator) -> None:
             write_pcd(bare / item.key / f"{number}.pcd", moved_at_random(item.read(item.views[index]), rng))
 
 
-def trained(dataset: Path, run: Path, recipe: dict | None):
+def trained(dataset: Path, run: Path, recipe: dict | None = None):
     start = time.monotonic()
     minimarket.train(dataset, run, recipe=recipe)
     wall, processor = (time.monotonic() - start) / 60, time.process_time() / 60
@@ -62,7 +61,7 @@ def main() -> None:
         if not (given.work / "bare").exists():
             strip(dataset, given.work / "bare", np.random.default_rng(1))
         dataset = given.work / "bare"
-    spotter = trained(dataset, given.work / f"spotter-{dataset.name}", SHORTER if given.bare else None)
+    spotter = trained(dataset, given.work / f"spotter-{dataset.name}")
 
     frames = [minimarket.read_scene(path) for path in find_scenes([given.scenes])]
     for kind, scenes in (("Frames", frames), ("Shuffled, moved clouds", [scrambled(one, rng) for one in frames])):
