@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pytest
 import yaml
+from scipy.spatial import KDTree
 
 import minimarket
 from minimarket.core.errors import MinimarketError
@@ -102,6 +103,21 @@ def test_a_close_up_shows_a_thing_at_its_true_size(balls):
             widths.append(2 * (mask.sum() / np.pi) ** 0.5 * np.median(depths) / frame.camera.fx)
     whole = 2 * ((sprite.rgba[..., 3] > 127).sum() / np.pi) ** 0.5 / sprite.scale
     assert np.percentile(widths, 75) == pytest.approx(whole, rel=0.025)
+
+
+def test_a_stacked_thing_touches_the_one_below_and_is_higher(balls):
+    (sprite,), props = sprites.item_sprites(minimarket.open_dataset(balls)[0], 1, (0,)), scenes.make_props(8, (0,))
+    rises = []
+    for seed in range(20):
+        stage = scenes._Stage(np.random.default_rng(seed), 224, 500, 0.9, np.radians(30))
+        stage.flat(props.surfaces[0], stage.origin, (-9, 9, -9, 9), False)
+        stage.stand(sprite, stage.origin, False)
+        stage.stack(sprite, False)
+        canvas = stage.canvas
+        below, above = (canvas.lens.rays()[canvas.owner == n] * canvas.depth[canvas.owner == n, None] for n in (1, 2))
+        assert KDTree(below).query(above)[0].min() < 0.03
+        rises.append((above.mean(axis=0) - below.mean(axis=0)) @ stage.up)
+    assert np.median(rises) == pytest.approx(2 * BALLS["big lime"][1], rel=0.4)
 
 
 def test_scenes_follow_from_their_seed_and_show_the_users_workplace(balls, tmp_path):
