@@ -67,15 +67,24 @@ def cut_off(found: int, count: int) -> Damaged:
 
 
 def binary_rows(file: BinaryIO, record: np.dtype, count: int) -> np.ndarray:
-    if (left := bytes_left(file)) < count * record.itemsize:
+    return next(binary_parts(file, record, count, max(count, 1)))
+
+
+def binary_parts(file: BinaryIO, record: np.dtype, count: int, most: int) -> Iterator[np.ndarray]:
+    """`count` rows, `most` at a time."""
+    if (left := bytes_left(file)) < (size := count * record.itemsize):
         raise cut_off(left // record.itemsize, count)
-    body = np.empty(count * record.itemsize, np.uint8)  # NumPy asks for large pages, which fill three times as fast.
-    if (found := file.readinto(body.data)) < len(body):  # type: ignore[attr-defined]
-        raise cut_off(found // record.itemsize, count)
-    # Git and FTP put a CR before each LF of what they take for text, which shifts all the later points.
-    if left > len(body) and 2 < (start := body[: 2**20].tobytes()).count(b"\r\n") == start.count(b"\n"):
-        raise Damaged("its line ends were changed to Windows', which ruins a binary file")
-    return body.view(record)
+    if left > size:
+        # Git and FTP put a CR before each LF of what they take for text, which shifts all the later points.
+        if 2 < (start := file.read(min(size, 2**20))).count(b"\r\n") == start.count(b"\n"):
+            raise Damaged("its line ends were changed to Windows', which ruins a binary file")
+        file.seek(-len(start), os.SEEK_CUR)
+    for first in range(0, max(count, 1), most):
+        # NumPy asks for large pages, which fill three times as fast as those of `bytes`.
+        body = np.empty(min(most, count - first) * record.itemsize, np.uint8)
+        if (found := file.readinto(body.data)) < len(body):  # type: ignore[attr-defined]
+            raise cut_off(first + found // record.itemsize, count)
+        yield body.view(record)
 
 
 def text_rows(lines: Iterable[bytes]) -> np.ndarray:

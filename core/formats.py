@@ -1,13 +1,13 @@
 """Cloud files of either format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from minimarket.core.cloud import Cloud
-from minimarket.core.columns import Damaged, Stored
+from minimarket.core.columns import MAX_POINTS, Damaged, Stored
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
 from minimarket.core.pcd import ReadTable, decode_pcd
@@ -26,6 +26,11 @@ def read_cloud(path: PathLike, read_table: ReadTable | None = None) -> Cloud:
     return _read(Path(path), read_table).cloud
 
 
+def read_cloud_parts(path: Path, most: int) -> Iterator[Cloud]:
+    """`read_cloud`, in parts of `most` points if it is a binary PCD, so that it need never be in memory whole."""
+    return (part.cloud for part in _parts(path, None, most))
+
+
 def read_view(path: Path, read_table: ReadTable | None = None) -> Cloud:
     """The real points of another program's view, as float32 metres."""
     return _in_metres(path, unit_of_view, read_table).without_holes()
@@ -37,11 +42,16 @@ def read_scene_cloud(path: Path) -> Cloud:
 
 
 def _read(path: Path, read_table: ReadTable | None) -> Stored:
+    (stored,) = _parts(path, read_table, MAX_POINTS)
+    return stored
+
+
+def _parts(path: Path, read_table: ReadTable | None, most: int) -> Iterator[Stored]:
     if path.suffix.lower() not in CLOUD_SUFFIXES:
         raise MinimarketError(f"{path}: is not a cloud. Give a .pcd or .ply file.")
     with path.open("rb") as file, np.errstate(all="ignore"):
         try:
-            return decode_pcd(file, read_table) if path.suffix.lower() == ".pcd" else decode_ply(file)
+            yield from decode_pcd(file, read_table, most) if path.suffix.lower() == ".pcd" else [decode_ply(file)]
         except Damaged as fault:
             raise MinimarketError(f"{path}: {fault}. Copy or export the file again.") from None
 

@@ -68,7 +68,8 @@ def _encoded(cloud: Cloud) -> Iterator[bytes | memoryview]:
         yield rows.reshape(-1).view(np.uint8).data
 
 
-def decode_pcd(file: BinaryIO, read_table: ReadTable | None = None) -> Stored:
+def decode_pcd(file: BinaryIO, read_table: ReadTable | None, most: int) -> Iterator[Stored]:
+    """The cloud in one part or, if it is plain binary, in parts of `most` points. Each has the whole one's `grid`."""
     header = _header(file)
     described = (header.get("FIELDS", header.get("COLUMNS")), *map(header.get, ("SIZE", "TYPE", "COUNT")))
     names, record = _layout(*(None if words is None else tuple(words) for words in described))
@@ -77,10 +78,16 @@ def decode_pcd(file: BinaryIO, read_table: ReadTable | None = None) -> Stored:
     if encoding not in ("ascii", "binary", "binary_compressed"):
         raise Damaged(f"its DATA is {encoding[:40]!r}, not ascii, binary or binary_compressed")
     if encoding == "binary" or not count:
-        rows = columns.binary_rows(file, record, count)
-        table = [rows[name][:, 0] for name in record.names or ()]
+        for rows in columns.binary_parts(file, record, count, most):
+            yield _stored([rows[name][:, 0] for name in record.names or ()], names, record, grid, encoding)
     else:
         table = _ascii(file.read(), record, count, read_table) if encoding == "ascii" else _unpack(file, record, count)
+        yield _stored(table, names, record, grid, encoding)
+
+
+def _stored(
+    table: list[np.ndarray], names: list[str], record: np.dtype, grid: tuple[int, int] | None, encoding: str
+) -> Stored:
     fields = dict(zip(reversed(names), reversed(table), strict=True))  # Of a field x and a later X, the first.
 
     precision = np.result_type(np.float32, *(record[names.index(axis)].base for axis in "xyz"))

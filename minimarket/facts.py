@@ -1,7 +1,7 @@
 """What a cloud, scene, item, dataset, HDF5 file or run holds. Each kind imports only what it needs, to be quick."""
 
 from collections import Counter
-from functools import partial
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from minimarket.core.cloud import Cloud
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike, visible, visible_names
-from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud
+from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud_parts
 from minimarket.core.machine import cores
 from minimarket.pipeline.parallel import in_order
 
@@ -28,7 +28,7 @@ def info(path: PathLike) -> Facts:
     path = Path(path)
     if path.is_file():
         is_cloud = path.suffix.lower() in CLOUD_SUFFIXES
-        return {"kind": "cloud"} | _cloud(read_cloud(path)) if is_cloud else _hdf5(path)
+        return {"kind": "cloud"} | _cloud(read_cloud_parts(path, _BLOCK)) if is_cloud else _hdf5(path)
     if not path.is_dir():
         raise MinimarketError(f"{path}: does not exist. Give a cloud, a scene, an item, a dataset, HDF5 or a run.")
     if (path / "run.json").is_file():
@@ -38,11 +38,17 @@ def info(path: PathLike) -> Facts:
     return _folder(path)
 
 
-def _cloud(cloud: Cloud) -> Facts:
-    blocks = [slice(start, start + _BLOCK) for start in range(0, len(cloud), _BLOCK)]
-    parts = in_order(partial(_added_up, cloud), blocks, min(cores(), 4), ahead=16)
+def _cloud(parts: Iterable[Cloud]) -> Facts:
+    cloud, size = Cloud(np.empty((0, 3))), 0
+
+    def blocks() -> Iterator[tuple[Cloud, slice]]:
+        nonlocal cloud, size
+        for cloud in parts:
+            size += len(cloud)
+            yield from ((cloud, slice(start, start + _BLOCK)) for start in range(0, len(cloud), _BLOCK))
+
     count, sums, lows, highs, labels = 0, np.zeros(6), np.full(3, np.inf), np.full(3, -np.inf), Counter[int]()
-    for own_count, own_sums, own_lows, own_highs, own_labels in parts:
+    for own_count, own_sums, own_lows, own_highs, own_labels in in_order(_added_up, blocks(), min(cores(), 4)):
         count, sums = count + own_count, sums + own_sums
         lows, highs = np.minimum(lows, own_lows), np.maximum(highs, own_highs)
         labels.update(own_labels)
@@ -51,7 +57,7 @@ def _cloud(cloud: Cloud) -> Facts:
         "centroid": (sums[:3] / count).tolist() if count else None,
         "mean_color": (sums[3:] / count).tolist() if count and cloud.colors is not None else None,
         "extent": (highs - lows).tolist() if count else None,
-        "holes": len(cloud) - count,
+        "holes": size - count,
         "grid": cloud.grid,
     }
     if cloud.labels is not None:
@@ -59,8 +65,9 @@ def _cloud(cloud: Cloud) -> Facts:
     return facts
 
 
-def _added_up(cloud: Cloud, block: slice) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, dict[int, int]]:
+def _added_up(job: tuple[Cloud, slice]) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, dict[int, int]]:
     """Of a block's finite points: how many, the sums of their places and colours, their bounds, and their labels."""
+    cloud, block = job
     points = cloud.points[block]
     kept = np.flatnonzero(Cloud(points).finite())
     points, sums, labels = points.take(kept, axis=0), np.zeros(6), {}
@@ -83,7 +90,7 @@ def _scene(folder: Path) -> Facts:
     from minimarket.core.scene import read_scene
 
     scene = read_scene(folder)
-    return {"kind": "scene"} | _cloud(scene.cloud) | {"labelled": scene.labels is not None, "items": scene.items}
+    return {"kind": "scene"} | _cloud([scene.cloud]) | {"labelled": scene.labels is not None, "items": scene.items}
 
 
 def _run(folder: Path) -> Facts:
