@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
+from isal.isal_zlib import crc32
 from msgspec.structs import replace
 
 from minimarket.core.camera import Pinhole
@@ -22,6 +23,7 @@ from minimarket.core.pcd import read_as_written
 from minimarket.core.tally import with_views
 
 RECORD = "item.json"
+REMOVED = ".removed"
 SHEET = "pictures/contact-sheet.png"
 MAX_STANCES = 24
 
@@ -140,10 +142,11 @@ class Item:
         return Cloud(cloud.points.astype(np.float32, copy=False), cloud.colors)
 
     def fingerprint(self) -> str:
-        """Changes when the views do, and not when the folder is copied. It reads only a few of them."""
+        """Changes when the views do, and not when the folder is copied. Of those with a checksum, it reads a few."""
         clouds = map(self.read, self.views[:: len(self.views) // 16 + 1])
         spread = [array.tobytes() for cloud in clouds for array in (cloud.points, cloud.colors) if array is not None]
-        return checksum(b"".join([*spread, repr([(view.file, view.checksum) for view in self.views]).encode()]))
+        sums = [(view.file, view.checksum or crc32((self.folder / view.file).read_bytes())) for view in self.views]
+        return checksum(b"".join([*spread, repr(sums).encode()]))
 
     def save(self) -> None:
         write_bytes(self.folder / RECORD, encode_record(self.record))

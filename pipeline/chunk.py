@@ -1,7 +1,7 @@
 """Cut each view into chunks of P points along z, and write an HDF5 file for each item."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,6 +85,13 @@ def chunk(
         if apart:
             advance(sizes[at])
     return [Chunked(key, files[at], counts[at], at in stale) for at, key in enumerate(keys)]
+
+
+def remove_other_chunks(out: Path, keys: Container[str]) -> None:
+    """For a folder that stands for one dataset, in which an item that has left must not go on being an alien."""
+    for file in visible(out, ".h5"):
+        if file.stem not in keys:
+            file.unlink()
 
 
 def _remove_former_codes(out: Path, files: list[Path], new: list[Path]) -> None:

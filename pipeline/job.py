@@ -8,11 +8,10 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError, Progress, silent
-from minimarket.core.files import PathLike, read_json, visible, write_json
-from minimarket.core.listing import finished_listing
-from minimarket.core.scene import scene_name
+from minimarket.core.files import PathLike, read_json, visible, write_bytes, write_json
+from minimarket.core.listing import finished_listing, stamp
 from minimarket.core.settings import Settings, read_settings
-from minimarket.pipeline.chunk import chunk
+from minimarket.pipeline.chunk import chunk, remove_other_chunks
 from minimarket.pipeline.compose import compose
 from minimarket.pipeline.evaluate import Evaluation, evaluate, read_labelled
 from minimarket.pipeline.points.recipe import Aliens, ChunkPoints, Percent, Voxel, read_recipe
@@ -67,7 +66,7 @@ class Outcome:
 
 
 def run_job(path: PathLike, *, overwrite: bool = False, workers: int = 1, progress: Progress = silent) -> Outcome:
-    """Do the stages in a YAML file. `overwrite` trains afresh where the file no longer matches its run.
+    """Do the stages in a YAML file. `overwrite` trains afresh, as a file that no longer matches its run needs.
 
     `workers` are the processes that chunk and compose.
     """
@@ -89,13 +88,15 @@ def run_job(path: PathLike, *, overwrite: bool = False, workers: int = 1, progre
         target = choose_item(_needed(target, path), names, data)
         cut = job.chunk or _Chunking()
         chunk(data, out / "chunks", **cut.model_dump(), seed=job.seed, workers=workers, progress=progress)
-        data = out / "chunks"
+        remove_other_chunks(data := out / "chunks", names)
         if job.compose:
             settings: dict[str, Any] = {**job.compose.model_dump(), "workers": workers}
             data = compose(
                 data, out / "samples.h5", target=target, **settings, seed=job.seed, refresh=True, progress=progress
             ).file
     settings = job.train.model_dump()
+    if job.train.model == spotter.NAME:
+        settings["recipe"] = _spotter_recipe(job.train.recipe or {}, path.parent)
     run = train(data, out / "run", target=target, **settings, seed=job.seed, overwrite=overwrite, progress=progress)
     return Outcome(run, _evaluate(run, scenes, out / "evaluation.json", progress) if scenes else None)
 
@@ -106,11 +107,20 @@ def _needed(target: str | None, path: Path) -> str:
     return target
 
 
+def _spotter_recipe(recipe: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """With its folders as seen from the file, and no target left over from an earlier version of the file."""
+    places = {
+        key: folder / Path(str(recipe[key])).expanduser() for key in ("backgrounds", "backbone") if recipe.get(key)
+    }
+    return {"target": None} | recipe | {key: str(place.resolve()) for key, place in places.items() if place.is_dir()}
+
+
 def _evaluate(run: Run, scenes: list[Path], path: Path, progress: Progress) -> Evaluation:
-    inputs = [run.folder / METRICS, *scenes, *(file for scene in scenes for file in visible(scene))]
-    if path.is_file() and all(file.stat().st_mtime_ns < path.stat().st_mtime_ns for file in inputs):
-        before = read_json(path, Evaluation)
-        if [score.scene for score in before.scenes] == [scene_name(scene) for scene in scenes]:
-            return before
+    files = [run.folder / METRICS, *(file for scene in scenes for file in (scene, *visible(scene)))]
+    inputs, scored = repr([stamp(str(file)) for file in files]).encode(), path.with_name(".scored")
+    if path.is_file() and scored.is_file() and scored.read_bytes() == inputs:
+        return read_json(path, Evaluation)
+    scored.unlink(missing_ok=True)
     write_json(path, evaluation := evaluate(run.folder, scenes, progress=progress))
+    write_bytes(scored, inputs)
     return evaluation

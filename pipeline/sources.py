@@ -56,6 +56,7 @@ class ChunkFile:
         self.key: str = notes.get("item", key)
         self.name: str = notes.get("name", name)
         self.grouping: str = notes.get("grouping", BY_GEOMETRY)
+        self._views = str(notes.get("views", ""))
         self._groups, self.levels = (file[each][:] if each in keys else None for each in ("group", "level"))
         if self._points.direct and self._colors.direct:
             file.close()
@@ -74,7 +75,7 @@ class ChunkFile:
         return points, colors
 
     def fingerprint(self) -> str:
-        return self._points.fingerprint() + self._colors.fingerprint()
+        return self._views + self._points.fingerprint() + self._colors.fingerprint()
 
 
 class Views:

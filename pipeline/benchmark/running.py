@@ -18,7 +18,7 @@ from minimarket.pipeline.benchmark.records import STUDY, Folder, Job, Judging, R
 from minimarket.pipeline.benchmark.report import Report, write_report
 from minimarket.pipeline.benchmark.scoring import most_alike
 from minimarket.pipeline.benchmark.supervisor import supervise
-from minimarket.pipeline.chunk import chunk
+from minimarket.pipeline.chunk import chunk, remove_other_chunks
 from minimarket.pipeline.evaluate import read_labelled
 from minimarket.pipeline.points.samples import Fresh
 from minimarket.pipeline.runs import locked
@@ -78,10 +78,7 @@ def run_plan(
     if before and not overwrite:
         _refuse_changes(folder, before, replace(study, data=before.data))
     chunk(dataset, folder.chunks, points=cut.points, voxel=cut.voxel, workers=workers, progress=progress)
-    names = item_names(dataset)
-    for file in visible(folder.chunks, ".h5"):
-        if file.stem not in names:
-            file.unlink()
+    remove_other_chunks(folder.chunks, names := item_names(dataset))
     samples = Fresh(folder.chunks, target, cut, seed, progress)
     for other in {entry.recipe.samples for entry in plan.entries} - {cut}:
         Fresh(folder.chunks, target, other, seed, progress)  # It refuses data that cannot serve.

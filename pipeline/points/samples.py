@@ -14,6 +14,7 @@ from pykdtree.kdtree import KDTree
 from minimarket.core.code import as_code, parse_code
 from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError, Progress
+from minimarket.core.files import checksum
 from minimarket.pipeline import hdf5
 from minimarket.pipeline.composer import Composer, Placed
 from minimarket.pipeline.density import spacing
@@ -160,7 +161,8 @@ class Stored:
         elif target is not None:
             self.target = parse_code(target) if target.isdecimal() else as_code(target) or target
         self.grouping: str = file.attrs.get("grouping", "the geometry of the target")
-        self.simulated, self.fingerprint = hdf5.simulated(file), self._arrays[0].fingerprint()
+        self.simulated, marks = hdf5.simulated(file), [array.fingerprint() for array in self._arrays]
+        self.fingerprint = checksum(repr((str(file.attrs.get("source")), marks)).encode())
         held = file["validation"][:] if "validation" in file else self._split(len(arrays[0]), seed, progress)
         training, self._validation = np.flatnonzero(~held), np.flatnonzero(held)
         self.per_epoch, self.for_validation = len(training), len(self._validation)

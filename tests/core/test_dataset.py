@@ -22,6 +22,15 @@ def test_a_bare_folder_is_an_item_whatever_litters_it(tmp_path):
             np.testing.assert_allclose(item.read(view).points, POINTS, atol=1e-6)
 
 
+def test_a_fingerprint_changes_with_the_colours_of_any_one_view(tmp_path):
+    def fingerprint(changed):
+        for view in range(40):
+            write_pcd(tmp_path / f"{view:02}.pcd", Cloud(POINTS, np.full((50, 3), 99 + (view == changed), np.uint8)))
+        return open_dataset(tmp_path)[0].fingerprint()
+
+    assert len({fingerprint(changed) for changed in (None, 0, 1, 38, None)}) == 4
+
+
 @pytest.mark.parametrize(
     ("record", "cause"),
     [

@@ -3,6 +3,7 @@ import shutil
 import threading
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -173,6 +174,32 @@ def test_run_does_every_stage_from_one_file_and_then_skips_them(dataset, tmp_pat
     assert list(first.run.record.items.values()) == ["Blue jar"] and first.evaluation.absent == 1
     assert {"samples.h5", "evaluation.json", f"{RED}.h5"} <= {file.name for file in before}
     assert minimarket.run_job(job).evaluation == first.evaluation and written() == before
+
+
+def test_run_follows_its_file_to_other_scenes_and_its_dataset_to_fewer_items(dataset, tmp_path):
+    shutil.copytree(dataset, tmp_path / "items")
+    write_scene(tmp_path / "monday/shelf", squares(RED))
+    write_scene(tmp_path / "tuesday/shelf", squares(GREEN))
+
+    def run(scenes, **options):
+        job = {"dataset": "items", "out": "work", "target": RED, "scenes": scenes, "chunk": {"points": 256}}
+        (tmp_path / "job.yaml").write_text(yaml.safe_dump(job | {"train": {"recipe": BRIEF}}))
+        return minimarket.run_job(tmp_path / "job.yaml", **options).evaluation
+
+    assert (run("monday").present, run("tuesday").present) == (1, 0)
+    minimarket.remove_item(tmp_path / "items", GREEN)
+    run("monday", overwrite=True)
+    assert not (tmp_path / f"work/chunks/{GREEN}.h5").exists()
+
+
+def test_a_composed_file_whose_labels_have_changed_is_other_training_data(chunks, tmp_path):
+    file = minimarket.compose(chunks, tmp_path / "samples.h5", target=RED, samples=10, aliens=1).file
+    minimarket.train(file, tmp_path / "run", recipe=BRIEF)
+    shutil.copy(file, flipped := tmp_path / "flipped.h5")
+    with h5py.File(flipped, "r+") as samples:
+        samples["seg_labels"][:] = samples["seg_labels"][:][..., ::-1]
+    with pytest.raises(MinimarketError, match="its training data"):
+        minimarket.train(flipped, tmp_path / "run", recipe=BRIEF)
 
 
 def test_a_mistyped_key_stops_run_before_any_work(cli, dataset, tmp_path):
