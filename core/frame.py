@@ -68,6 +68,12 @@ def _as_pinhole(given: Any, width: int, height: int) -> Pinhole:
     numbers = numbers[[0, 4, 2, 5]] if len(numbers) == 9 and not numbers[6:8].any() else numbers
     if len(numbers) != 4 or not np.isfinite(numbers).all() or numbers[:2].min() <= 0:
         raise MinimarketError(f"intrinsics is {given!r}. Give (fx, fy, cx, cy) in pixels, or the 3×3 camera matrix.")
-    if numbers[:2].max() > 1.15 * numbers[:2].min() and np.abs(numbers[2:] / (width, height) - 0.5).max() > 0.3:
+    off_centre = numbers[2:] / (width, height) - 0.5
+    if numbers[:2].max() > 1.15 * numbers[:2].min() and np.abs(off_centre).max() > 0.3:
         raise MinimarketError(f"intrinsics is {given!r}, which seems out of order. Give (fx, fy, cx, cy).")
+    if off_centre.min() > 0.12 or off_centre.max() < -0.12:
+        raise MinimarketError(
+            f"the intrinsics seem to be for about {2 * numbers[2]:.0f}×{2 * numbers[3]:.0f}, and the pictures are "
+            f"{width}×{height}. Scale them to match or, if you cropped the pictures, give a `minimarket.Pinhole`."
+        )
     return Pinhole(width, height, *numbers.tolist())

@@ -9,9 +9,9 @@ from typing import Generic, Literal, TypeVar
 import msgspec
 
 from minimarket.core.code import as_code, parse_code
-from minimarket.core.dataset import RECORD, finished_items, item_folders, open_dataset, open_item
+from minimarket.core.dataset import RECORD, REMOVED, finished_items, item_folders, open_dataset, open_item
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import FORMAT, PathLike, own_name, read_json, visible_names, write_bytes
+from minimarket.core.files import FORMAT, PathLike, own_name, read_json, visible, visible_names, write_bytes
 from minimarket.core.tally import Tally, tally, without_views
 
 T = TypeVar("T")
@@ -74,6 +74,13 @@ def list_items(dataset: PathLike, remember: bool = False) -> list[Listed]:
     lines = remembered(dataset / _MEMORY, stamps, Listed, _list, remember)
     # Others read a line's folder, and the hidden file may have come from anywhere.
     return [line for name, known in lines.items() if (line := known if known.folder == name else _list(dataset / name))]
+
+
+def list_removed(dataset: PathLike) -> list[tuple[str, Listed]]:
+    """The items that were taken out of a dataset, the latest first, each with the name of its removal."""
+    place = Path(dataset) / REMOVED
+    shelves = filter(Path.is_dir, reversed(visible(place)) if place.is_dir() else [])
+    return [(shelf.name, listed) for shelf in shelves for listed in list_items(shelf)]
 
 
 def remembered(

@@ -111,7 +111,8 @@ def training_run(path: PathLike, wanted: RunRecord, overwrite: bool = False, ext
     """The run to train, locked against a second trainer: a new one, or the one in `path` if it is the same job.
 
     If its `record.finished` is set, there is nothing left to do. Another job's run is refused, unless `overwrite`
-    starts afresh or `extend` lets the items, data and target differ. A folder with other files in it is always refused.
+    starts afresh or `extend` lets the items, data, target and backgrounds' folder differ. A folder with other files
+    in it is always refused.
     """
     folder = Path(path)
     with locked(folder, RECORD, "run"), closing(_begin(folder, wanted, overwrite, extend)) as run:
@@ -157,5 +158,5 @@ def _changes(before: RunRecord, now: RunRecord, extend: bool) -> list[str]:
         changes += ["its items"] * (before.items.keys() != now.items.keys())
         changes += ["its training data"] * (before.data != now.data)
     # A setting that only one of them has is of another release.
-    keys = sorted(before.settings.keys() & now.settings.keys() - ({"target"} if extend else set()))
+    keys = sorted(before.settings.keys() & now.settings.keys() - ({"target", "backgrounds"} if extend else set()))
     return changes + [f"the setting {key}" for key in keys if before.settings[key] != now.settings[key]]

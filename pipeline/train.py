@@ -1,6 +1,6 @@
 """Train a model, chosen by name."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +25,16 @@ def train(
     recipe: PathLike | Mapping[str, Any] | None = None,
     backbone: str | None = None,
     backgrounds: PathLike | None = None,
+    forget: Sequence[str] = (),
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Run:
     """Train on a dataset, a chunk folder or a composed file. Called again with the same `out`, it resumes.
 
     The model is `spotter` for a dataset and `pointnet2` for chunks or samples, unless another is named. A spotter
-    run keeps the items that it knows and learns those of `data` too. `recipe` is a YAML file, or a mapping, of
-    settings that replace the model's own. Under torchrun, the processes train a point network together.
+    run keeps the items that it knows and learns those of `data` too, but drops those that were removed from `data`
+    or are named in `forget`. `recipe` is a YAML file, or a mapping, of settings that replace the model's own. Under
+    torchrun, the processes train a point network together.
     """
     check_budget(epochs, minutes)
     source = Path(data)
@@ -46,12 +48,13 @@ def train(
             raise MinimarketError(f"{data}: spotter learns from whole views. Give the dataset, or another --model.")
         from minimarket.pipeline.spotter.training import train_spotter
 
-        folder = None if backgrounds is None else str(backgrounds)
+        folder = None if backgrounds is None else str(Path(backgrounds).resolve())
+        forget = [forget] if isinstance(forget, str) else forget
         options = {"target": target, "epochs": epochs, "backbone": backbone, "backgrounds": folder}
-        return train_spotter(data, out, recipe, options, minutes, seed, overwrite, progress)
-    if backbone or backgrounds:
+        return train_spotter(data, out, recipe, options, forget, minutes, seed, overwrite, progress)
+    if backbone or backgrounds or forget:
         raise MinimarketError(
-            f"--backbone and --backgrounds are for spotter, and the model is {model}. Leave them out."
+            f"--backbone, --backgrounds and --forget are for spotter, and the model is {model}. Leave them out."
         )
 
     from minimarket.pipeline.points.recipe import read_recipe

@@ -40,10 +40,15 @@ def train(
         str | None, typer.Option(help="The one item to find, by code or name. Point networks need it.")
     ] = None,
     epochs: Annotated[int | None, typer.Option(help="Train this many epochs, in place of the recipe's.")] = None,
-    minutes: Annotated[float | None, typer.Option(help="Stop after this much training, earlier runs included.")] = None,
+    minutes: Annotated[
+        float | None, typer.Option(help="Fit the training into this time, and count it as finished.")
+    ] = None,
     recipe: Annotated[Path | None, typer.Option(help="A YAML file of settings that replace the model's own.")] = None,
     backbone: Annotated[str | None, typer.Option(help="A DINOv2 model for spotter: its name or its folder.")] = None,
     backgrounds: Annotated[Path | None, typer.Option(help="Pictures of your workplace, for spotter's scenes.")] = None,
+    forget: Annotated[
+        list[str] | None, typer.Option(help="An item for a spotter run to drop. Repeat for more.")
+    ] = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     json: Json = False,
@@ -64,6 +69,7 @@ def train(
             recipe=recipe,
             backbone=backbone,
             backgrounds=backgrounds,
+            forget=forget or (),
             overwrite=overwrite,
             progress=progress,
         )
@@ -192,6 +198,8 @@ def _print_run(run: "Run") -> None:
         print(f"It knows {len(names)} items" + (", and confuses:" if confusions else ", and confuses none."))
         for pair in confusions:
             print(f"  {names[pair['item']]} for {names[pair['taken_for']]}, in {pair['share']:.0%} of close-ups")
+        if target := run.record.settings["target"]:
+            print(f"It reports only {names[target]}.")
     if run.metrics.scores.get("outline_iou", 1) < _USABLE_OUTLINES:
         print("Its outlines are too rough to rely on. Train it again with --overwrite, and for longer.")
 

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from minimarket.core.dataset import RECORD, View, choose_item, finished_items
+from minimarket.core.dataset import RECORD, REMOVED, View, choose_item, finished_items
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import PathLike, visible
-from minimarket.core.listing import Listed, list_items
+from minimarket.core.files import PathLike
+from minimarket.core.listing import Listed, list_items, list_removed
 from minimarket.core.locks import item_lock
 from minimarket.rig.capture.inspecting import damage
 
-REMOVED = ".removed"
 _WHEN = "%Y%m%d-%H%M%S-%f"
 
 
@@ -69,9 +68,7 @@ def set_aside(dataset: Path, listed: Listed) -> Removed:
 
 def removed_items(dataset: PathLike) -> list[Removed]:
     """What can be restored, the latest first."""
-    place = Path(dataset) / REMOVED
-    shelves = filter(Path.is_dir, reversed(visible(place)) if place.is_dir() else [])
-    return [Removed(listed, shelf.name) for shelf in shelves for listed in list_items(shelf)]
+    return [Removed(listed, ticket) for ticket, listed in list_removed(dataset)]
 
 
 def restore_item(dataset: PathLike, item: str | None = None, *, swap: bool = False) -> Listed:

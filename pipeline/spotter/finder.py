@@ -40,12 +40,11 @@ class Found:
 
 class Spotter:
     def __init__(self, run: Run, device: str = "cpu") -> None:
-        self.folder, self.identity, target = run.folder, Identity(run.folder), run.record.settings.get("target")
-        self.names = {key: name for key, name in self.identity.names.items() if target in (None, key)}
+        self.folder, self.identity = run.folder, Identity(run.folder)
+        self.names = {key: name for key, name in self.identity.names.items() if self.identity.target in (None, key)}
         self._backbone, self._outliner = (open_network(run.folder, name, device) for name in (BACKBONE, OUTLINER))
         # A crop is too small to share among cores, so each core takes whole crops.
         self._crop_backbone = open_network(run.folder, BACKBONE, threads=1) if device == "cpu" else self._backbone
-        self._pool = ThreadPoolExecutor(cores())
 
     def find(
         self,
@@ -75,9 +74,8 @@ class Spotter:
         seen = Framed(scene.data) if isinstance(scene.data, Frame) else framed(scene.data)
         if seen is None:
             return Result(scene, np.zeros(len(scene.cloud), np.int16), [])
-        outlines, things = name_things(
-            seen.frame, self.maps(seen.frame), self.identity, self._crop_backbone, self._pool
-        )
+        with ThreadPoolExecutor(cores()) as pool:  # One that was kept would have no threads in a forked process.
+            outlines, things = name_things(seen.frame, self.maps(seen.frame), self.identity, self._crop_backbone, pool)
         numbers = np.zeros(outlines.max() + 1, np.int16)
         found: dict[int, tuple[str, float]] = {}
         for named in things:

@@ -30,6 +30,7 @@ class Identity:
         self._session = open_session(path, threads=1)
         notes = json.loads(self._session.get_modelmeta().custom_metadata_map["minimarket"])
         self.names: dict[str, str] = notes["names"]
+        self.target: str | None = notes["target"]
         self.largest = np.array(notes["largest"])
         """For each item: the most that its length, width and root area measure in any view, in metres."""
         self.legible: list[float] = notes["legible"]

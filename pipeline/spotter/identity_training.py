@@ -1,8 +1,6 @@
 """Teach the namer from the examples that a run keeps."""
 
 import json
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ from torch.nn import functional
 
 from minimarket.core.errors import Progress
 from minimarket.models.spotter.namer import Namer
+from minimarket.pipeline.runs import Run
 from minimarket.pipeline.spotter.describe import HIDDEN, LENGTHS, joined
 from minimarket.pipeline.spotter.examples import fold_of, is_impostor
 from minimarket.pipeline.spotter.store import STRANGERS, Store
@@ -22,10 +21,10 @@ _BATCH = 256
 _NONE_SHARE = 0.35
 
 
-def learn_identity(folder: Path, names: Mapping[str, str], seed: int, progress: Progress) -> dict[str, Any]:
+def learn_identity(run: Run, progress: Progress) -> dict[str, Any]:
     """Write the namer into the run, and return its scores on views that it had not yet learnt from."""
-    torch.manual_seed(seed)
-    store = Store(folder)
+    torch.manual_seed(run.record.seed)
+    store, names = Store(run.folder), run.record.items
     studies = [store.get(key) for key in (*names, STRANGERS)]
     count, numbered = len(names), [np.arange(len(study.examples)) for study in studies]
     everything = joined([study.examples for study in studies])
@@ -48,8 +47,8 @@ def learn_identity(folder: Path, names: Mapping[str, str], seed: int, progress: 
     progress("Telling the items apart", 3, 4)
     _fit(namer, features, truth, torch.from_numpy(odds), steps // 2, 1.5e-3)
 
-    notes = {"names": dict(names), "largest": namer.largest.exp().tolist(), "legible": trial.legible}
-    save_namer(folder, namer, everything[:2], json.dumps(notes))
+    notes = {"names": names, "target": run.record.settings["target"], "legible": trial.legible}
+    save_namer(run.folder, namer, everything[:2], json.dumps(notes | {"largest": namer.largest.exp().tolist()}))
     progress("Telling the items apart", 4, 4)
     return scores
 

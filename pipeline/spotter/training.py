@@ -15,6 +15,7 @@ from minimarket.core.errors import Progress
 from minimarket.core.files import PathLike, checksum
 from minimarket.pipeline.runs import Run, RunRecord, is_run, open_run, training_run
 from minimarket.pipeline.spotter import examples, paints, weights
+from minimarket.pipeline.spotter.catalogue import carried_over
 from minimarket.pipeline.spotter.engine import BACKBONE, OUTLINER, Network, open_network
 from minimarket.pipeline.spotter.identity_training import learn_identity
 from minimarket.pipeline.spotter.outline_training import BATCH, OutlineTrainer, lesson
@@ -26,6 +27,7 @@ from minimarket.pipeline.spotter.store import STRANGERS, Store
 from minimarket.pipeline.spotter.workers import make
 
 _CHECKPOINT = "checkpoint.safetensors"
+_PICTURES = "background_pictures"
 _SCENE_SPRITES, _SCENE_SCALE = 4000, 700
 _FEWEST_EXAMPLES = examples.FOLDS * examples.IMPOSTOR_EVERY
 _SHARES = {"props": 3, "items": 27, "strangers": 4, "scenes": 21, "outliner": 40, "identity": 5}
@@ -37,6 +39,7 @@ def train_spotter(
     out: PathLike,
     changes: PathLike | Mapping[str, Any] | None,
     options: Mapping[str, Any],
+    forget: Sequence[str],
     minutes: float | None,
     seed: int,
     overwrite: bool,
@@ -47,14 +50,13 @@ def train_spotter(
     items = finished_items(data)
     before = open_run(out).record if is_run(Path(out)) and not overwrite else None
     before = before if before and before.model == NAME else None
-    recipe = read_recipe(changes, before.settings if before else {}, **options)
+    earlier = dict(before.settings) if before else {}
+    pictures = earlier.pop(_PICTURES, None)
+    recipe = read_recipe(changes, earlier, **options)
 
     store, sources = Store(Path(out)), {item.key: item.fingerprint() for item in items}
-    known, keys = before.items if before else {}, {source: key for key, source in sources.items()}
-    studied = {key: source for key in known if (source := store.source(key))}
-    # The same views under another code are the same item, which must not be its own rival.
-    renamed = {key: keys[source] for key, source in studied.items() if key not in sources and source in keys}
-    names = {key: known[key] for key in studied if key not in renamed} | {item.key: item.name for item in items}
+    kept, renamed = carried_over(before.items if before else {}, store, sources, data, forget)
+    names = kept | {item.key: item.name for item in items}
     if recipe.target is not None:
         target = choose_item(renamed.get(recipe.target, recipe.target), names, data)
         recipe = recipe.model_copy(update={"target": target})
@@ -65,14 +67,17 @@ def train_spotter(
     if published:
         weights.read_backbone(published)
     trained = before is not None and (Path(out) / f"{OUTLINER}.onnx").is_file()
-    workplace = paints.workplace_photos(Path(recipe.backgrounds)) if recipe.backgrounds and not trained else []
+    # Once it is trained, a run needs its backgrounds no more, but any that are named must be those that it had.
+    backgrounds = (read_recipe(changes, {}, **options) if trained else recipe).backgrounds
+    if workplace := paints.workplace_photos(Path(backgrounds)) if backgrounds else []:
+        pictures = checksum(repr([zlib.crc32(photo.tobytes()) for photo in workplace]).encode())
 
     simulated = [item.record.simulated for item in items] + ([before.simulated] if before else [])
     wanted = RunRecord(
         model=NAME,
         items=names,
         seed=seed,
-        settings=recipe.model_dump(),
+        settings=recipe.model_dump() | {_PICTURES: pictures},
         data=checksum(repr(sorted(sources.items())).encode()),
         simulated=True if any(simulated) else None if None in simulated else False,
     )
@@ -82,6 +87,8 @@ def train_spotter(
                 weights.save_backbone(run.folder, published)
             new = [item for item in items if store.source(item.key) != sources[item.key]]
             stages = ["props", "items", "identity"] if trained else list(_SHARES)
+            if minutes:
+                run.metrics.scores["limited_to_minutes"] = minutes
             _Training(run, recipe, workplace, _Timetable(start, minutes, stages), progress).go(items, new, sources)
         return run
 
@@ -118,9 +125,7 @@ class _Training:
             self._learn_outlines(sprites)
         elif new:
             self._learn_items(new, {item.key for item in new}, sources)
-        record = self.run.record
-        scores = learn_identity(self.run.folder, record.items, record.seed, self.progress)
-        self.run.finish(self.run.metrics.scores | scores)
+        self.run.finish(self.run.metrics.scores | learn_identity(self.run, self.progress))
 
     @cached_property
     def backbone(self) -> Network:

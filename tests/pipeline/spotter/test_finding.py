@@ -60,6 +60,7 @@ def test_arrays_mean_the_same_however_a_camera_library_gives_them(spotter, table
         ((color, millimetres * 1.0, lens), "depth_scale"),
         ((color, millimetres[1:], lens), "Align"),
         ((color, millimetres, (lens.cx, lens.cy, lens.fx, lens.fy)), "out of order"),
+        ((color, millimetres, (2 * lens.fx, 2 * lens.fy, 2 * lens.cx, 2 * lens.cy)), "for about 640×480"),
         ((color, millimetres, lens.matrix.T), "camera matrix"),
         ((color, millimetres, lens, 5410126116953), "quotes"),
     ]:
@@ -122,6 +123,19 @@ def test_a_loaded_run_no_longer_needs_its_files_and_one_that_lacks_a_print_does_
     assert loaded.label(Scene("table", frame)).things == spotter.label(Scene("table", frame)).things
     with pytest.raises(MinimarketError, match=r"print-.*Copy the whole run"):
         minimarket.load_run(copy)
+
+
+def test_a_run_that_has_been_used_still_works_in_a_forked_process(run, table, tmp_path):
+    write_scene(tmp_path / "table", Scene("table", table[0]))
+    script = f"""
+import multiprocessing, minimarket
+spotter, scene = minimarket.load_run({str(run)!r}), minimarket.read_scene({str(tmp_path / "table")!r})
+def things():
+    return spotter.label(scene).things
+before = things()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert before and pool.apply_async(things).get(120) == before"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_a_recording_is_followed_frame_by_frame(cli, run, tmp_path):

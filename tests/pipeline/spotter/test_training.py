@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 import minimarket
 from minimarket.core.errors import MinimarketError
 from minimarket.core.pictures import write_picture
+from minimarket.pipeline.runs import open_run
 from minimarket.pipeline.spotter import paints, scenes, sprites
 from minimarket.pipeline.spotter.recipe import PARAMETERS
 from tests.pipeline.spotter.conftest import BALLS, PLUM, write_balls
@@ -50,8 +51,24 @@ def test_an_item_that_has_a_new_code_is_known_by_that_alone_and_stays_the_target
     dataset, grown = shutil.copytree(balls, tmp_path / "balls"), shutil.copytree(run, tmp_path / "run")
     minimarket.train(dataset, grown, target="cherry")
     (dataset / "cherry").rename(dataset / "5410126116953")
+    with pytest.raises(Stop):
+        minimarket.train(dataset, grown, progress=stopping_at("Studying the items", 0))
+    assert names_found(grown, table) == ["cherry"] * 2
     assert set(minimarket.train(dataset, grown).record.items) == {"5410126116953", "lime", "big lime"}
     assert names_found(grown, table) == ["5410126116953"] * 2
+
+
+def test_an_item_is_forgotten_once_it_is_removed_or_named_and_not_for_being_elsewhere(run, balls, tmp_path):
+    dataset, shrunk = shutil.copytree(balls, tmp_path / "balls"), shutil.copytree(run, tmp_path / "run")
+    with pytest.raises(MinimarketError, match="still has lime"):
+        minimarket.train(dataset, shrunk, forget=["lime"])
+    minimarket.remove_item(dataset, "cherry")
+    shutil.rmtree(dataset / "lime")
+    with pytest.raises(Stop):
+        minimarket.train(dataset, shrunk, progress=stopping_at("Telling the items apart", 0))
+    assert set(open_run(shrunk).record.items) == {"big lime", "lime"}
+    minimarket.train(dataset, shrunk, forget=["Lime"])
+    assert list(minimarket.load_run(shrunk).names) == ["big lime"]
 
 
 def test_twins_are_listed_as_confused(run, tmp_path):
@@ -73,10 +90,15 @@ def test_a_stopped_training_resumes_and_reports_only_its_target(balls, backbone,
     assert list(minimarket.load_run(tmp_path).names) == ["big lime"]
 
 
-def test_the_command_says_when_training_was_too_brief(cli, balls, backbone, tmp_path):
+def test_the_command_says_when_training_was_too_brief_and_notices_new_backgrounds(cli, balls, backbone, tmp_path):
     (tmp_path / "brief.yaml").write_text(yaml.safe_dump(LEAST | {"epochs": 1}))
-    options = "--backbone", backbone, "--recipe", tmp_path / "brief.yaml"
-    assert "too rough" in cli("train", balls, "--out", tmp_path / "run", *options).stdout
+    write_picture(tmp_path / "lab/bench.png", np.zeros((9, 9, 3), np.uint8))
+    command = "train", balls, "--out", tmp_path / "run", "--backbone", backbone, "--recipe", tmp_path / "brief.yaml"
+    assert "too rough" in cli(*command, "--backgrounds", tmp_path / "lab").stdout
+    write_picture(tmp_path / "lab/wall.png", np.ones((9, 9, 3), np.uint8))
+    assert "background_pictures" in cli(*command, "--backgrounds", tmp_path / "lab", fails=True).stderr
+    shutil.rmtree(tmp_path / "lab")
+    cli(*command)
 
 
 def test_a_backbone_that_cannot_be_had_is_named_and_the_old_run_is_kept(cli, run, balls, tmp_path, monkeypatch):
