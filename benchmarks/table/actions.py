@@ -10,7 +10,7 @@ from pathlib import Path
 
 import minimarket
 from benchmarks.table.commands import item_count, records, scene, view_count
-from benchmarks.table.floors import Floor, Machine, backbone_flops, files_in
+from benchmarks.table.floors import Floor, Machine, backbone_flops, files_in, warm
 from benchmarks.table.inputs import Inputs, made_up_code
 from benchmarks.table.meter import forget_peak, peak_bytes, seconds
 from benchmarks.table.probe import add_up_delays
@@ -41,14 +41,22 @@ def _dataset_page(inputs: Inputs, large: bool, machine: Machine) -> Iterator[Lin
     fused = SCREEN | machine.read([jar.folder / view.file for view in jar.brightest()[:48]])
     with ExitStack() as stack:
         client = _console(stack, dataset)
+        warm(files_in(jar.folder))
         yield _action("console: list", items, partial(client.get, "dataset"), look, 3)
         yield _action("console: scan", items, partial(client.post, "capture/scan", text=code), look, 3)
         yield _action("console: thumbnail", views, partial(client.get, f"dataset/thumbnail?{folder}"), record)
         yield _action("console: open item", views, partial(client.get, f"dataset/item?{folder}"), record)
         yield _action("console: one view", views, partial(client.get, f"dataset/cloud?{folder}&view=9"), SCREEN, 3)
         yield _action("console: fused cloud", views, partial(client.get, f"dataset/cloud?{folder}"), fused, 2)
-        yield _action("console: remove", items, partial(client.post, "dataset/remove", folder=code), look)
-        yield _action("console: restore", items, partial(client.post, "dataset/restore", ticket=code), look)
+        remove, restore = (partial(client.post, f"dataset/{verb}") for verb in ("remove", "restore"))
+        rounds = [
+            (
+                _action("console: remove", items, partial(remove, folder=code), look),
+                _action("console: restore", items, partial(restore, ticket=code), look),
+            )
+            for _ in range(3)
+        ]
+        yield from (min(lines, key=lambda line: line.seconds) for lines in zip(*rounds, strict=True))
 
 
 def _jobs(inputs: Inputs, large: bool, machine: Machine) -> Iterator[Line]:
@@ -79,6 +87,7 @@ def _try_page(inputs: Inputs, large: bool, machine: Machine) -> Iterator[Line]:
     read = SCREEN | machine.read(files_in(frame))
     with ExitStack() as stack:
         client = _console(stack, inputs.products(), runs=[run], scenes=[frame], labelled=inputs.out)
+        warm(files_in(frame))
         opened = partial(client.post, "try/open", scene=str(frame))
         yield _action("console: open scene", size, partial(opened, run=""), read)
         tried = read | machine.multiply(backbone_flops())

@@ -70,9 +70,11 @@ def _info_dataset(inputs, large, first):
     return Command(size, ["info", dataset], "info", looks_at=files, before=partial(minimarket.info, dataset))
 
 
-def _info_chunks(inputs, large):
-    files = files_in(chunks := inputs.chunks(item_count(large)))
-    return Command(f"{len(files)} files", ["info", chunks], "info", HDF5, looks_at=files)
+def _info_chunks(inputs, large, first):
+    files = files_in(chunks := inputs.chunks(item_count(large)), ".h5")
+    before = partial((chunks / ".chunks.json").unlink, missing_ok=True) if first else partial(minimarket.info, chunks)
+    libraries, opens = (HDF5, files) if first else ("numpy", ())
+    return Command(f"{len(files)} files", ["info", chunks], "info", libraries, files, before=before, opens=opens)
 
 
 def _doctor_or_calibrate(name, inputs, large):
@@ -115,7 +117,8 @@ def _chunk_one_more(inputs, large):
 def _compose(inputs, large):
     count, samples = item_count(large), 4000 if large else 400
     words = ["compose", inputs.chunks(count), "--target", made_up_code(0), "--samples", samples]
-    return Command(f"{samples:,} samples of {count} items", [*words, "--out", inputs.out / "a.h5"], "compose", HDF5)
+    size, words = f"{samples:,} samples of {count} items", [*words, "--out", inputs.out / "a.h5"]
+    return Command(size, words, "compose", HDF5, opens=files_in(inputs.chunks(count)))
 
 
 def _compose_few(inputs, large):
@@ -181,7 +184,7 @@ def _train_points(inputs, large):
     words = ["train", inputs.chunks(item_count(large)), "--target", made_up_code(0), "--epochs", 1, "--out", inputs.out]
     words += ["--recipe", _settings(inputs, "few-steps", FEW_STEPS)]
     flops = _train_points(inputs, False) if large else None
-    return Command(f"4 steps, {item_count(large)} items", words, "train", TORCH, flops=flops)
+    return Command(f"4 steps, {item_count(large)} items", words, "train", TORCH, flops=flops, opens=files_in(words[1]))
 
 
 def _run(inputs, large):
@@ -244,7 +247,8 @@ COMMANDS: dict[str, Callable[[Inputs, bool], Command | None]] = {
     "info item": _info_item,
     "info dataset, first time": partial(_info_dataset, first=True),
     "info dataset": partial(_info_dataset, first=False),
-    "info chunks": _info_chunks,
+    "info chunks, first time": partial(_info_chunks, first=True),
+    "info chunks": partial(_info_chunks, first=False),
     "info run": _plain("", "info", "numpy", lambda inputs: ["info", inputs.point_run() / "run"]),
     "models": _plain("", "list_models", "torch", lambda inputs: ["models"]),
     "init": _plain(

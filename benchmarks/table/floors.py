@@ -25,7 +25,7 @@ _BLOCK, _BLOCKS, _FILES, _SIDE = 2**20, 256, 1000, 2048
 
 @dataclass(frozen=True)
 class Machine:
-    """Seconds for one of each thing. Files are in the page cache, which is a harder floor than the disk."""
+    """Seconds for one of each thing. Reading is from the page cache, and writing to the disk, as commands do."""
 
     stat: float
     open: float
@@ -42,7 +42,7 @@ class Machine:
         return {"read": self.open * len(files) + self.read_byte * size_of(files)}
 
     def write(self, files: Sequence[Path]) -> Floor:
-        return {"write": self.create * len(files) + self.write_byte * size_of(files)}
+        return {"write": self.create * len(files) + self.write_byte * sum(map(_stored, files))}
 
     def hash(self, files: Sequence[Path]) -> Floor:
         return {"SHA-256": self.hash_byte * size_of(files)}
@@ -53,7 +53,7 @@ class Machine:
     def __str__(self) -> str:
         return (
             f"Reading {1e-9 / self.read_byte:.1f} GB/s and {1e6 * self.open:.0f} µs a file; "
-            f"writing {1e-9 / self.write_byte:.1f} GB/s and {1e6 * self.create:.0f} µs a file; "
+            f"writing {1e-9 / self.write_byte:.2f} GB/s and {1e6 * self.create:.0f} µs a file; "
             f"SHA-256 {1e-9 / self.hash_byte:.1f} GB/s; float32 matrix products {1e-9 / self.flop:.0f} GFLOP/s."
         )
 
@@ -67,11 +67,7 @@ def measure_machine(scratch: Path) -> Machine:
     def write() -> None:
         with large.open("wb", buffering=0) as file:
             file.writelines([block] * _BLOCKS)
-
-    def read() -> None:
-        with large.open("rb", buffering=0) as file:
-            while file.readinto(block):
-                pass
+            os.fsync(file.fileno())
 
     def touch(flags: int) -> None:
         for name in names:
@@ -82,7 +78,7 @@ def measure_machine(scratch: Path) -> Machine:
         open=seconds(lambda: touch(os.O_RDONLY), 3) / _FILES,
         stat=seconds(lambda: list(map(os.stat, names)), 3) / _FILES,
         write_byte=min(seconds(write) for _ in range(3) if not large.unlink(missing_ok=True)) / (_BLOCK * _BLOCKS),
-        read_byte=seconds(read, 3) / (_BLOCK * _BLOCKS),
+        read_byte=seconds(lambda: _read([large]), 3) / (_BLOCK * _BLOCKS),
         hash_byte=seconds(lambda: hashlib.sha256(block), 9) / _BLOCK / (1 if BUSY in os.environ else cores()),
         flop=seconds(lambda: matrix @ matrix, 3) / (2 * _SIDE**3),
     )
@@ -122,6 +118,25 @@ def files_in(path: Path, ending: str = "") -> list[Path]:
 
 def size_of(files: Iterable[Path]) -> int:
     return sum(file.stat().st_size for file in files)
+
+
+def _stored(file: Path) -> int:
+    """A sparse file's gaps were never written."""
+    return min((state := file.stat()).st_size, 512 * state.st_blocks)
+
+
+def warm(files: Iterable[Path]) -> None:
+    """Bring files into the page cache, where the floor takes them to be, and leave the disk with nothing to write."""
+    _read(files)
+    os.sync()
+
+
+def _read(files: Iterable[Path]) -> None:
+    block = bytearray(_BLOCK)
+    for file in files:
+        with file.open("rb", buffering=0) as opened:
+            while opened.readinto(block):
+                pass
 
 
 def backbone_flops(width: int = 640, height: int = 480) -> float:

@@ -4,6 +4,7 @@ python -m benchmarks.table.peers NAME SOURCE OUT
 """
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -67,3 +68,4 @@ def unpack(archive: Path, out: Path) -> None:
 
 if __name__ == "__main__":
     globals()[sys.argv[1]](*map(Path, sys.argv[2:]))
+    os.sync()  # Our commands end only once their files are on the disk.

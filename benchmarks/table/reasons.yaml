@@ -1,52 +1,66 @@
 # Why a feature may be over three times its floor. A row that is, and is not listed here, fails the table.
+# Each reason is what a profile of that feature showed.
 JSON:
-  features: ["info dataset, first time", info item, "console: thumbnail", "console: open item"]
-  text: A record is 1 MB for each 1,200 views, and parsing is slower than reading. A dataset's listing is then remembered.
+  features: ["console: thumbnail", "console: open item"]
+  text: A record is 1 MB for each 1,200 views. Opening an item builds every view's matrices; a thumbnail skims them.
 HDF5:
-  features: [info chunks, compose, train pointnet2]
-  text: h5py takes milliseconds to open and check each item's file, and holds half a megabyte while it is open.
-placing:
+  features: ["info chunks, first time", compose]
+  text: >-
+    h5py takes 3 to 6 ms to open and check each item's file, on one core. `info` then remembers what it found, and
+    `compose` goes on to write.
+gaps:
   features: [compose few items]
-  text: Every object is read, turned and placed clear of the others, where the floor only writes.
-sorting:
-  features: [chunk one item, chunk many items, chunk one more item, run]
-  text: Every point is unpacked, moved, sorted by height and made six floats. One item is one process's work.
+  text: Padding is left unwritten, which halves the bytes but sends them to the disk in small pieces.
+cutting:
+  features: [chunk one item, chunk many items, chunk one more item]
+  text: >-
+    Reading, moving and sorting the points take three fifths of the processor's time, and h5py most of the rest. Each
+    item's file then waits for the disk, which counts where items are small.
 voxels:
-  features: [export cloud, "console: fused cloud", segment pointnet2]
-  text: Every point is sorted into its voxel and averaged there, on one core.
+  features: [export cloud, "console: fused cloud"]
+  text: Every point is unpacked, moved, given its voxel and added up there, a NumPy pass for each column.
 Poisson:
   features: [export mesh]
-  text: The views are fused, and then Open3D fits a surface on one thread, since on several it differs from run to run.
+  text: Three quarters of it is Open3D fitting a surface on one thread, since on several it differs from run to run.
 twins:
   features: [check many items]
   text: >-
-    With only 16 views an item, the search for one product under two codes reads every view again, and one item in
-    16 has a near twin that must be turned to fit.
+    One item in nine here has a near twin, which takes 0.2 s of neighbour searches to turn and compare. The rest is
+    mostly reading 16 views of each item again for its size and colours. Neither grows with an item's views.
 small files:
-  features: [check one item, import folder]
-  text: A view is three small files, each of which costs Python more to open than to hash. An import checks its copy.
+  features: [import folder]
+  text: A view is three small files, and each is opened, hashed, written and then flushed to the disk on its own.
 deflate:
   features: [export archive, import archive]
-  text: Deflate halves the archive, at about 300 MB/s a core with ISA-L, and every view's checksum is verified.
+  text: >-
+    Deflate, with ISA-L, is half of an export and a third of an import. The rest is zipfile's and the disk's work for
+    each small file, and the checksums.
 text:
   features: [import ASCII]
-  text: Decimal text is parsed, and numba's kernel for that is loaded in each process.
+  text: Decimal text is parsed by a numba kernel, which each process loads. Every file is then flushed to the disk.
 drawing:
   features: [export yolo, export coco, export bop]
   text: >-
-    The floor only reads and writes. Views are cut out, and each scene is drawn, lit and given a camera's flaws. BOP
-    also needs a Poisson surface for each item.
+    The floor only reads and writes. Drawing the scenes is two thirds of the work, and cutting out views and making up
+    products the rest. It is done on threads, which keep 1.5 cores busy. BOP adds a Poisson surface for each item.
 PNG:
   features: [info scene, "console: open scene", "console: save scene"]
-  text: A PNG is packed and unpacked on one core, far more slowly than it is read.
+  text: The colour PNG is packed or unpacked on one core, far more slowly than it is read. The depth has the other.
 every point:
-  features: [info cloud, "console: paint", "segment spotter, frame", "segment spotter, cloud", spotter.find]
-  text: Several NumPy passes over all the points, on one core. A cloud's camera must also be found.
-GrabCut:
-  features: ["console: box a thing"]
-  text: OpenCV's GrabCut learns the colours inside the box and outside it.
-set-up:
-  features: [train spotter, benchmark, demo]
+  features: [info cloud, "segment spotter, frame", "segment spotter, cloud"]
   text: >-
-    The job is made so small that only its fixed costs are left: exporting and quantising spotter's networks, a second
-    process with torch, the demo's captures, and the reports.
+    Ten million points are unpacked and passed over several times. For `segment` they are also written and drawn, and
+    a cloud is first photographed from the camera that is found for it.
+outlines:
+  features: ["console: paint", "console: box a thing"]
+  text: Every thing's outline is traced again over the whole picture after an edit. A box also runs OpenCV's GrabCut.
+imports:
+  features: [train pointnet2, run, benchmark, demo]
+  text: >-
+    Four steps take less time than the imports, which go well beyond the floor's: torch's optimiser loads its compiler.
+    `run` also chunks every item, `benchmark` starts a second process with torch, and `demo` renders its captures.
+set-up:
+  features: [train spotter]
+  text: >-
+    The recipe is so small that fixed costs are half of it: imports, and exporting and quantising the networks, which
+    ONNX Runtime does a channel at a time in Python.

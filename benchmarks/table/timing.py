@@ -51,19 +51,23 @@ class Command:
     """What to call it, its name in `peers`, and its input."""
     before: Callable[[], object] = lambda: None
     finds_faults: bool = False
+    opens: Sequence[Path] = ()
+    """Files of which it reads only parts, which the floor does not count."""
 
 
 def time_command(feature: str, command: Command, inputs: Inputs, machine: Machine) -> Line:
     libraries = f"typer {command.libraries}".strip()
     flops = _counted(command.flops or command, inputs) if isinstance(command.flops, Command | None) else command.flops
+    start = floors.start(libraries)
     runs = floors.repeated(lambda: _compiled_run(command, inputs), lambda run: run["seconds"])
     best = min(runs, key=lambda run: run["seconds"])
-    floor = floors.start(libraries) | machine.look(command.looks_at) | machine.read(command.reads)
+    floor = start | machine.look(command.looks_at) | machine.read(command.reads)
     floor |= machine.hash(command.hashes) | machine.multiply(flops) | machine.write(files_in(inputs.out))
     peer = None
     if command.peer:
         shutil.rmtree(inputs.out, ignore_errors=True)
         title, *words = command.peer
+        floors.warm(command.reads)
         peer = title, seconds(lambda: python("-m", "benchmarks.table.peers", *words, inputs.out))
     shutil.rmtree(inputs.out, ignore_errors=True)
     times = best.get("function"), best.get("delays", 0)
@@ -90,6 +94,7 @@ def _compiled_run(command: Command, inputs: Inputs) -> dict:
 def _run(command: Command, inputs: Inputs, mode: str) -> dict:
     shutil.rmtree(inputs.out, ignore_errors=True)
     command.before()
+    floors.warm(command.reads or command.opens)
     (file := inputs.folder / ".report").unlink(missing_ok=True)
     words = "-m", "benchmarks.table.probe", file, command.function, command.libraries, mode, *command.words
     taken = seconds(lambda: python(*words, check=not command.finds_faults))
