@@ -83,7 +83,8 @@ def compose_scenes(
             if instances := _instances(canvas, numbers):
                 return Labelled(frame, instances)
 
-    return in_order(one, range(count), cores())
+    # One scene may take ten times as long as the next, and the other threads must not wait for it.
+    return in_order(one, range(count), cores(), ahead=min(6 * cores(), 32))
 
 
 def box(mask: np.ndarray) -> list[int]:
