@@ -12,10 +12,13 @@ gaps:
   features: [compose few items]
   text: Padding is left unwritten, which halves the bytes but sends them to the disk in small pieces.
 cutting:
-  features: [chunk one item, chunk many items, chunk one more item]
+  features: [chunk one item, chunk many items]
   text: >-
     Reading, moving and sorting the points take three fifths of the processor's time, and h5py most of the rest. Each
     item's file then waits for the disk, which counts where items are small.
+stat:
+  features: [chunk one more item]
+  text: Half is finding that the other 79 have not changed, by asking for the size and time of 95,000 files in Python.
 voxels:
   features: [export cloud, "console: fused cloud"]
   text: Every point is unpacked, moved, given its voxel and added up there, a NumPy pass for each column.

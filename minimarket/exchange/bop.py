@@ -40,6 +40,7 @@ class BopWriter:
         self._landmarks: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         """For each model: some of its corners in the table's frame, and the same in its own."""
         described, jobs = {}, [(item, folder / f"models/obj_{at:06d}.ply") for at, item in enumerate(items, 1)]
+        workers = min(workers, len(items) // 2)  # Starting one takes about as long as a model does.
         for number, model in enumerate(in_processes(_write_model, jobs, workers, fresh=True), 1):
             if model:
                 described[number], self._landmarks[number] = model
