@@ -26,6 +26,8 @@ RECORD = "item.json"
 REMOVED = ".removed"
 SHEET = "pictures/contact-sheet.png"
 MAX_STANCES = 24
+USUAL_VIEW = 16_384
+"""Points, for sharing out work among views whose size is not recorded."""
 
 InsideItem = Annotated[str, msgspec.Meta(pattern=r"^(?:[^/\\:.][^/\\:]*+/){0,2}[^/\\:.][^/\\:]*+$")]
 _Row = tuple[float, float, float, float]
@@ -145,7 +147,7 @@ class Item:
         """Changes when the views do, and not when the folder is copied. Of those with a checksum, it reads a few."""
         clouds = map(self.read, self.views[:: len(self.views) // 16 + 1])
         spread = [array.tobytes() for cloud in clouds for array in (cloud.points, cloud.colors) if array is not None]
-        sums = [(view.file, view.checksum or crc32((self.folder / view.file).read_bytes())) for view in self.views]
+        sums = [(view.file, view.checksum or crc32(self.content(view.file))) for view in self.views]
         return checksum(b"".join([*spread, repr(sums).encode()]))
 
     def save(self) -> None:

@@ -9,13 +9,13 @@ import numpy as np
 
 from minimarket.core.camera import moved
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import Item, View
+from minimarket.core.dataset import USUAL_VIEW, Item, View
 from minimarket.core.errors import MinimarketError
 from minimarket.core.processes import in_processes
 from minimarket.pipeline.density import thinned
 from minimarket.pipeline.groups import outline
 
-_LOT_POINTS, _USUAL_VIEW = 262_144, 16_384
+_LOT_POINTS = 262_144
 _MOST_WORKERS = 4
 """More would only wait for the one process that writes."""
 
@@ -65,7 +65,7 @@ def has_steps(item: Item) -> bool:
 
 def lots(item: Item, cut: Cut, workers: int) -> Iterator[Lot]:
     """All of the item's views in order. The lots are the same for any number of `workers`."""
-    largest, views = max([1, *(view.points or _USUAL_VIEW for view in item.views)]), range(len(item.views))
+    largest, views = max([1, *(view.points or USUAL_VIEW for view in item.views)]), range(len(item.views))
     step = max(1, _LOT_POINTS // (-(-largest // cut.points) * cut.points))
     parts, trays = [views[first : first + step] for first in views[::step]], []
     if (workers := min(workers, len(parts) // 2, _MOST_WORKERS)) > 1:

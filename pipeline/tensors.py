@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -28,7 +29,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Any], notes: Mapping[str, An
 def read_tensors(path: Path, kind: Literal["numpy", "torch"] = "numpy") -> tuple[dict[str, Any], dict[str, Any]]:
     """The tensors, and the notes."""
     with _opened(path) as (file, notes):
-        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        arrays = _arrays(file)
     if kind == "torch":
         import torch
 
@@ -39,8 +40,7 @@ def read_tensors(path: Path, kind: Literal["numpy", "torch"] = "numpy") -> tuple
 def hold_tensors(path: Path) -> Callable[[], dict[str, np.ndarray]]:
     """Check the file and map it, to read its arrays when they are needed, even if it has been replaced by then."""
     read_notes(path)
-    file = safe_open(path, "numpy")
-    return lambda: {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    return partial(_arrays, safe_open(path, "numpy"))
 
 
 def read_notes(path: Path) -> dict[str, Any]:
@@ -53,6 +53,10 @@ def damaged(path: Path) -> MinimarketError:
     return MinimarketError(
         f"{path}: is cut off, missing, or from another run. Copy the whole run again, or train with --overwrite."
     )
+
+
+def _arrays(file: Any) -> dict[str, np.ndarray]:
+    return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 
 
 @contextmanager

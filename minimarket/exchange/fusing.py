@@ -5,14 +5,14 @@ from functools import partial
 import numpy as np
 
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import Item, View
+from minimarket.core.dataset import USUAL_VIEW, Item, View
 from minimarket.core.errors import MinimarketError
 from minimarket.core.machine import cores
 from minimarket.core.voxels import sums_by, voxel_of_each
 from minimarket.pipeline.parallel import in_order
 
 _GREY = 170
-_POINTS_AT_ONCE, _USUAL_VIEW = 1_000_000, 16_384
+_POINTS_AT_ONCE = 1_000_000
 
 
 def fused_cloud(item: Item, *, pose: int = 1, voxel: float = 0.001, most_views: int | None = None) -> Cloud:
@@ -32,7 +32,7 @@ def _fused(item: Item, pose: int, voxel: float, most_views: int | None, sides: b
     if not 1e-4 <= voxel <= 0.05:
         raise MinimarketError(f"--voxel is {voxel:g}. Give metres, from 0.0001 to 0.05: 0.001 for 1 mm.")
     views = _chosen(item, pose, most_views)
-    step = max(1, _POINTS_AT_ONCE * len(views) // sum(view.points or _USUAL_VIEW for view in views))
+    step = max(1, _POINTS_AT_ONCE * len(views) // sum(view.points or USUAL_VIEW for view in views))
     lots = [views[first : first + step] for first in range(0, len(views), step)]
     parts: list[np.ndarray] = []
     for part in in_order(partial(_lot_sums, item, voxel, sides), lots, min(cores(), 4)):

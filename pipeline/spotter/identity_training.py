@@ -47,8 +47,13 @@ def learn_identity(run: Run, progress: Progress) -> dict[str, Any]:
     progress("Telling the items apart", 3, 4)
     _fit(namer, features, truth, torch.from_numpy(odds), steps // 2, 1.5e-3)
 
-    notes = {"names": names, "target": run.record.settings["target"], "legible": trial.legible}
-    save_namer(run.folder, namer, everything[:2], json.dumps(notes | {"largest": namer.largest.exp().tolist()}))
+    notes = {
+        "names": names,
+        "target": run.record.settings["target"],
+        "legible": trial.legible,
+        "largest": namer.largest.exp().tolist(),
+    }
+    save_namer(run.folder, namer, everything[:2], json.dumps(notes))
     progress("Telling the items apart", 4, 4)
     return scores
 
