@@ -4,9 +4,11 @@ Every choice that could differ between them, such as whether time is up, goes th
 """
 
 import atexit
+import gc
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
@@ -36,8 +38,10 @@ class Team:
                 raise MinimarketError(f"This host has {count} GPUs. Give torchrun --nproc-per-node {count} or fewer.")
             torch.cuda.set_device(device)
         if not distributed.is_initialized():
+            # torch's optimizers import this, and its default arguments would then hold the group for ever.
+            import_module("torch.distributed.nn")
             distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-            atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
+            atexit.register(_disband)
         return cls(device, distributed.get_rank(), distributed.get_world_size())
 
     @property
@@ -81,6 +85,13 @@ class Team:
         if self.size > 1:
             for buffer in network.buffers():
                 distributed.broadcast(buffer, 0)
+
+
+def _disband() -> None:
+    """End the group's threads, which go when nothing holds it. One that outlives Python can abort the process."""
+    gc.collect()
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
 
 
 def _attempt(work: Callable[[], T]) -> T | Exception:

@@ -71,6 +71,13 @@ def test_a_fault_that_one_process_meets_stops_them_all(seen, case, message):
     assert message in seen[0][case] and seen[0][case] == seen[1][case]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Threads are listed from /proc.")
+@pytest.mark.parametrize("rank", "01")
+def test_the_teams_threads_end_before_python_does(folder, rank):
+    threads = json.loads((folder / f"threads-{rank}").read_text())
+    assert threads["working"] > 0 and threads["left"] == 0
+
+
 def test_one_process_goes_on_from_a_run_of_two(chunks, folder):
     scores = minimarket.train(chunks, folder / "0/empty", target=RED, recipe=BRIEF).metrics.scores
     assert (scores["processes"], scores["epochs"]) == (1, 2)

@@ -1,5 +1,6 @@
 """What each of test_torchrun's two processes does. Each has a folder of its own, as two hosts would."""
 
+import atexit
 import json
 import os
 import sys
@@ -22,10 +23,22 @@ from tests.pipeline.made_up import RED, TINY
 BRIEF = TINY | {"epochs": 2, "batch_size": 2, "samples": TINY["samples"] | {"per_epoch": 8, "validation": 3}}
 
 
+def gloo_threads():
+    names = []
+    for thread in Path("/proc/self/task").glob("*"):
+        with suppress(OSError):  # It has just ended.
+            names.append((thread / "comm").read_text())
+    return sum("gloo_runloop" in name for name in names)
+
+
 def main(chunks, folder):
     rank = int(os.environ["RANK"])
     home, seen, learn, draw = Path(folder) / str(rank), {"samples": [], "weights": []}, Learner.learn, Fresh.training
     home.mkdir()
+    threads = {}
+    atexit.register(
+        lambda: (Path(folder) / f"threads-{rank}").write_text(json.dumps(threads | {"left": gloo_threads()}))
+    )
 
     def train(name, **options):
         try:
@@ -68,6 +81,7 @@ def main(chunks, folder):
         lambda self, step, make=trainer._Trainer._batch: None if step == 1 else make(self, step),
     ):
         seen["empty"] = train("empty", epochs=1)
+    threads["working"] = gloo_threads()
     (home / "seen.json").write_text(json.dumps(seen))
 
     (home / "brief.yaml").write_text(yaml.safe_dump(BRIEF))
