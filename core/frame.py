@@ -9,6 +9,9 @@ from minimarket.core.camera import Pinhole
 from minimarket.core.cloud import Cloud
 from minimarket.core.errors import MinimarketError
 
+_USUAL_SIZES = [(320, 240), (424, 240), (480, 270), (640, 360), (640, 400), (640, 480), (848, 480), (960, 540)]
+_USUAL_SIZES += [(1024, 768), (1280, 720), (1280, 800), (1280, 960), (1280, 1024), (1920, 1080)]
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -71,9 +74,21 @@ def _as_pinhole(given: Any, width: int, height: int) -> Pinhole:
     off_centre = numbers[2:] / (width, height) - 0.5
     if numbers[:2].max() > 1.15 * numbers[:2].min() and np.abs(off_centre).max() > 0.3:
         raise MinimarketError(f"intrinsics is {given!r}, which seems out of order. Give (fx, fy, cx, cy).")
-    if off_centre.min() > 0.12 or off_centre.max() < -0.12:
+    if seems_of_another_size(lens := Pinhole(width, height, *numbers.tolist())):
         raise MinimarketError(
-            f"the intrinsics seem to be for about {2 * numbers[2]:.0f}×{2 * numbers[3]:.0f}, and the pictures are "
-            f"{width}×{height}. Scale them to match or, if you cropped the pictures, give a `minimarket.Pinhole`."
+            f"the intrinsics seem to be for about {2 * lens.cx:.0f}×{2 * lens.cy:.0f}, and the pictures are "
+            f"{width}×{height}. Give those of the pictures. If you cropped them and these are right, say so: "
+            "add `width` and `height` to scene.json or, in Python, give a `minimarket.Pinhole`."
         )
-    return Pinhole(width, height, *numbers.tolist())
+    return lens
+
+
+def seems_of_another_size(lens: Pinhole) -> bool:
+    """A lens's axis meets its whole picture within about 3% of the middle, so twice (cx, cy) is that picture's size."""
+    size, whole = (lens.width, lens.height), np.array([2 * lens.cx, 2 * lens.cy])
+    excess = whole / size - 1
+    if excess.min() > 0.24 or excess.max() < -0.24:
+        return True
+    # Crops can be off in any way, so less than that counts only if both sizes are a camera's.
+    is_usual = np.abs(whole / _USUAL_SIZES - 1).max(axis=1).min() < 0.07
+    return bool(size in _USUAL_SIZES and is_usual and np.abs(excess).max() > 0.09)

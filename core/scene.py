@@ -10,22 +10,24 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from minimarket.core.camera import Pinhole
 from minimarket.core.cloud import Cloud
 from minimarket.core.code import as_code
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import FORMAT, PathLike, composed, own_name, read_json, visible, write_json
 from minimarket.core.formats import CLOUD_SUFFIXES, read_scene_cloud
-from minimarket.core.frame import Frame, as_frame
+from minimarket.core.frame import Frame, as_frame, seems_of_another_size
 from minimarket.core.pictures import read_aligned, read_values, write_picture
 
 _Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e6)]
+_Finite = Annotated[float, msgspec.Meta(gt=-1e6, lt=1e6)]
 
 
 class _Record(msgspec.Struct, kw_only=True):
     fx: _Positive
     fy: _Positive
-    cx: float
-    cy: float
+    cx: _Finite
+    cy: _Finite
     depth_scale: _Positive
     items: dict[int, str | int] = {}
     width: int | None = None
@@ -86,6 +88,8 @@ def write_scene(folder: PathLike, scene: Scene, depth_scale: float = 0.001) -> N
         color_written.result()
     lens = frame.camera
     numbers = {"fx": lens.fx, "fy": lens.fy, "cx": lens.cx, "cy": lens.cy, "depth_scale": depth_scale}
+    if seems_of_another_size(lens):
+        numbers |= {"width": lens.width, "height": lens.height}
     write_json(folder / "scene.json", {"format": FORMAT, **numbers, "items": scene.items})
 
 
@@ -111,12 +115,14 @@ def _read_folder(folder: Path) -> Scene:
     if steps.dtype.itemsize < 2:
         raise MinimarketError(f"{depth}: has 8 bits a pixel. Save the camera's depth as a 16-bit PNG.")
     height, width = steps.shape
-    if (record.width or width, record.height or height) != (width, height) or min(record.fx, record.fy) < width / 20:
+    if min(record.fx, record.fy) < width / 20:
         raise MinimarketError(
             f"{typed}: its numbers do not fit pictures of {width}×{height}. Give fx, fy, cx and cy in their pixels."
         )
+    numbers = record.fx, record.fy, record.cx, record.cy
+    lens = Pinhole(record.width or width, record.height or height, *numbers)
     try:
-        frame = as_frame(color, steps, (record.fx, record.fy, record.cx, record.cy), record.depth_scale)
+        frame = as_frame(color, steps, lens if record.width or record.height else numbers, record.depth_scale)
     except MinimarketError as error:
         raise MinimarketError(f"{typed}: {error}") from None
     items = {label: _item_key(text) for label, text in record.items.items()}

@@ -1,4 +1,5 @@
 import json
+from itertools import permutations
 
 import cv2
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 
 from minimarket.core.camera import Pinhole
 from minimarket.core.errors import MinimarketError
-from minimarket.core.frame import Frame
+from minimarket.core.frame import Frame, as_frame
 from minimarket.core.scene import Scene, find_scenes, read_scene, write_scene
 
 
@@ -36,6 +37,35 @@ def test_a_depth_scale_given_as_units_per_metre_is_caught(written):
     file.write_text(json.dumps(json.loads(file.read_text()) | {"depth_scale": 1000}))
     with pytest.raises(MinimarketError, match="depth_scale"):
         read_scene(written[0])
+
+
+def blank(width, height):
+    return np.zeros((height, width, 3), np.uint8), np.ones((height, width), np.float32)
+
+
+@pytest.mark.parametrize(("meant", "size"), list(permutations([(640, 360), (640, 480), (848, 480), (1280, 720)], 2)))
+def test_intrinsics_of_another_resolution_are_refused(meant, size):
+    numbers = 600, 600, meant[0] / 2 - 8, meant[1] / 2 + 8
+    assert as_frame(*blank(*meant), numbers).camera == Pinhole(*meant, *numbers)
+    with pytest.raises(MinimarketError, match=f"seem to be for about .* are {size[0]}×{size[1]}"):
+        as_frame(*blank(*size), numbers)
+
+
+@pytest.mark.parametrize(("left", "top", "width", "height"), [(0, 0, 500, 480), (40, 0, 640, 480), (200, 0, 600, 400)])
+def test_most_crops_need_only_their_four_numbers(left, top, width, height):
+    lens = Pinhole(848, 480, 600, 600, 424, 240).cropped(left, top, width, height)
+    assert as_frame(*blank(width, height), lens.matrix).camera == lens
+
+
+def test_a_crop_that_looks_like_another_resolution_is_read_once_it_states_its_size(tmp_path):
+    lens = Pinhole(200, 100, 600, 600, 320, 240)
+    write_scene(tmp_path, Scene("corner", Frame(*blank(200, 100), lens)))
+    assert read_scene(tmp_path).data.camera == lens
+    record = json.loads((tmp_path / "scene.json").read_text())
+    for size, cause in (({"width": None, "height": None}, "add `width`"), ({"width": 640}, "are for 640×100")):
+        (tmp_path / "scene.json").write_text(json.dumps(record | size))
+        with pytest.raises(MinimarketError, match=cause):
+            read_scene(tmp_path)
 
 
 def test_a_cut_off_picture_is_named(written):
