@@ -142,6 +142,7 @@ class Rows:
     def __init__(self, array: h5py.Dataset) -> None:
         file, self.shape, self._kind = array.file, array.shape, array.dtype
         self._path, self._rows_together = file.filename, (array.chunks or self.shape)[0]
+        self._ours = "source" in file.attrs
         with _reading(self._path):
             self._starts = _starts(array) if hasattr(os, "preadv") and not file.userblock_size else {}
         self.direct = all(self._starts.get(row) for row in range(0, len(self), self._rows_together))
@@ -165,9 +166,12 @@ class Rows:
         return values
 
     def fingerprint(self) -> str:
-        """Of the shape and a spread of the rows, so that a copy of the file has the same one."""
+        """Of the shape and the rows, so that a copy has the same one.
+
+        A spread of the rows will do for a file of ours, which records what it was made from.
+        """
         digest = hashlib.sha256(str(self.shape).encode())
-        for row in range(0, len(self), len(self) // 16 + 1):
+        for row in range(0, len(self), len(self) // 16 + 1 if self._ours else 1):
             digest.update(self[row].data)
         return digest.hexdigest()
 

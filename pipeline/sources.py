@@ -65,7 +65,13 @@ class ChunkFile:
     def groups(self) -> np.ndarray:
         if self._groups is not None:
             return self._groups
-        return _by_geometry([outline(self.draw(row, 0)[0]) for row in range(len(self._points))])
+        outlines = []
+        for row in range(len(self._points)):
+            points, colors = self.draw(row, 0)
+            if not (np.isfinite(points).all() and np.isfinite(colors).all()):
+                raise MinimarketError(f"{self.path}: chunk {row} has values that are not numbers. Chunk it again.")
+            outlines.append(outline(points))
+        return _by_geometry(outlines)
 
     def draw(self, row: int, chance: float) -> tuple[np.ndarray, np.ndarray]:
         points, colors = self._points[row], self._colors[row]

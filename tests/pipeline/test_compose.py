@@ -87,6 +87,30 @@ def test_the_authors_chunk_files_compose_by_name_or_code(tmp_path):
         assert (read(made.file)["seg_labels"][..., 0].sum(axis=1) == 50).all()
 
 
+def test_an_edit_to_any_row_of_the_authors_files_is_noticed(tmp_path):
+    write_authors_chunks(chunks := tmp_path / "theirs/tea", RED, count=20)
+    samples, _ = write_authors_samples(tmp_path)
+
+    def fingerprints():
+        return {open_sources(chunks.parent, 64)[0].fingerprint(), Stored(samples, None, 0, silent).fingerprint}
+
+    before = fingerprints()
+    assert fingerprints() == before
+    for path, key in ((chunks, "color_clouds"), (samples, "seg_labels")):
+        with h5py.File(path, "r+") as file:
+            file[key][1, 0] = 0
+    assert fingerprints().isdisjoint(before)
+
+
+@pytest.mark.parametrize("key", ["point_clouds", "color_clouds"])
+def test_a_chunk_of_the_authors_with_nan_is_named(tmp_path, key):
+    write_authors_chunks(tmp_path / "theirs/tea", RED)
+    with h5py.File(tmp_path / "theirs/tea", "r+") as file:
+        file[key][3, 4] = np.nan
+    with pytest.raises(MinimarketError, match="tea: chunk 3 has values that are not numbers"):
+        minimarket.compose(tmp_path / "theirs", tmp_path / "samples.h5", target="tea", samples=5, aliens=0)
+
+
 def test_the_authors_moved_padding_is_dropped_and_their_repeats_stay_on_one_side(tmp_path):
     path, sizes = write_authors_samples(tmp_path)
     stored = Stored(path, None, 0, silent)
