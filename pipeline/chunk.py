@@ -14,7 +14,7 @@ from minimarket.core.dataset import RECORD, Item, open_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, checksum, visible, whole
 from minimarket.core.formats import CLOUD_SUFFIXES
-from minimarket.core.listing import finished_listing
+from minimarket.core.listing import Listed, finished_listing
 from minimarket.core.processes import in_processes
 from minimarket.pipeline.cutting import Cut, has_steps, lots
 from minimarket.pipeline.groups import BY_GEOMETRY, BY_STEP, group_alike
@@ -37,7 +37,7 @@ class Chunked:
 
 
 def chunk(
-    dataset: PathLike,
+    dataset: PathLike | dict[Path, Listed],
     out: PathLike,
     *,
     points: int,
@@ -52,7 +52,7 @@ def chunk(
 
     `samples` keeps that many chunks of an item, drawn evenly across its views. `voxel` first thins each view to a
     point for each cube of that side, so that a chunk covers more of the item. Several `workers` take an item
-    each, or share the views of a large one.
+    each, or share the views of a large one. A caller that has the dataset's listing may give that in its place.
     """
     if not 0 < points <= MAX_CHUNK_POINTS:
         raise MinimarketError(f"--points is {points:,}. Give a number from 1 to {MAX_CHUNK_POINTS:,}.")
@@ -61,7 +61,7 @@ def chunk(
     if voxel is not None and not 1e-5 <= voxel <= 0.1:
         raise MinimarketError(f"--voxel is {voxel:g}. Give metres, from 0.00001 to 0.1: 0.003 for 3 mm.")
     cut = Cut(points, samples, voxel, seed if samples else None)
-    listing = finished_listing(dataset)
+    listing = dataset if isinstance(dataset, dict) else finished_listing(dataset)
     folders, keys = list(listing), [listed.key for listed in listing.values()]
     files = [Path(out) / f"{key}.h5" for key in keys]
     before = [made_from(file, "point_clouds", overwrite) for file in files]
@@ -90,7 +90,7 @@ def chunk(
 def remove_other_chunks(out: Path, keys: Container[str]) -> None:
     """For a folder that stands for one dataset, in which an item that has left must not go on being an alien."""
     for file in visible(out, ".h5"):
-        if file.stem not in keys:
+        if file.stem not in keys and _views_in(file):
             file.unlink()
 
 
@@ -99,10 +99,15 @@ def _remove_former_codes(out: Path, files: list[Path], new: list[Path]) -> None:
     if new and out.is_dir() and (others := set(visible(out, ".h5")) - set(files)):
         marks = {open_item(folder).fingerprint() for folder in new}
         for path in others:
-            with suppress(MinimarketError), open_hdf5(path) as file:
-                if str(file.attrs.get("views")) in marks:
-                    file.close()
-                    path.unlink()
+            if _views_in(path) in marks:
+                path.unlink()
+
+
+def _views_in(path: Path) -> str:
+    """The fingerprint of the views that `chunk` made a file from. It is empty for any other file."""
+    with suppress(MinimarketError), open_hdf5(path) as file:
+        return str(file.attrs.get("views", ""))
+    return ""
 
 
 def _source(folder: Path, cut: Cut) -> str:

@@ -84,10 +84,11 @@ def run_job(path: PathLike, *, overwrite: bool = False, workers: int = 1, progre
         if job.train.model == spotter.NAME:
             raise MinimarketError(f"{path}: spotter learns from whole views. Remove `chunk` and `compose`.")
         read_recipe(job.train.model, job.train.recipe, job.train.epochs, f"{path}: train.recipe")
-        names = {listed.key: listed.name for listed in finished_listing(data).values()}
+        listing = finished_listing(data)
+        names = {listed.key: listed.name for listed in listing.values()}
         target = choose_item(_needed(target, path), names, data)
         cut = job.chunk or _Chunking()
-        chunk(data, out / "chunks", **cut.model_dump(), seed=job.seed, workers=workers, progress=progress)
+        chunk(listing, out / "chunks", **cut.model_dump(), seed=job.seed, workers=workers, progress=progress)
         remove_other_chunks(data := out / "chunks", names)
         if job.compose:
             settings: dict[str, Any] = {**job.compose.model_dump(), "workers": workers}

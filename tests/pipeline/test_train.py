@@ -188,8 +188,9 @@ def test_run_follows_its_file_to_other_scenes_and_its_dataset_to_fewer_items(dat
 
     assert (run("monday").present, run("tuesday").present) == (1, 0)
     minimarket.remove_item(tmp_path / "items", GREEN)
+    mine = minimarket.compose(tmp_path / "work/chunks", tmp_path / "work/chunks/mine.h5", target=RED, samples=3).file
     run("monday", overwrite=True)
-    assert not (tmp_path / f"work/chunks/{GREEN}.h5").exists()
+    assert not (tmp_path / f"work/chunks/{GREEN}.h5").exists() and mine.exists()
 
 
 def test_a_composed_file_whose_labels_have_changed_is_other_training_data(chunks, tmp_path):
