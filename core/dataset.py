@@ -29,7 +29,8 @@ MAX_STANCES = 24
 USUAL_VIEW = 16_384
 """Points, for sharing out work among views whose size is not recorded."""
 
-InsideItem = Annotated[str, msgspec.Meta(pattern=r"^(?:[^/\\:.][^/\\:]*+/){0,2}[^/\\:.][^/\\:]*+$")]
+_INSIDE = r"^(?:[^/\\:.][^/\\:]*+/){0,2}[^/\\:.][^/\\:]*+$"
+InsideItem = Annotated[str, msgspec.Meta(pattern=_INSIDE)]
 _Row = tuple[float, float, float, float]
 Matrix = tuple[_Row, _Row, _Row, _Row]
 
@@ -118,6 +119,11 @@ class Item:
     @property
     def stances(self) -> list[int]:
         return sorted({view.stance for view in self.views}) or [1]
+
+    @property
+    def recordable(self) -> bool:
+        """Whether a record may list these views. It allows no `:` or `\\` in a file's name, as a bare folder does."""
+        return all(re.search(_INSIDE, view.file) for view in self.views)
 
     def brightest(self, stance: int = 1) -> list[View]:
         """The views of one stance that can be placed on the table, at its highest light level."""

@@ -45,6 +45,7 @@ def chosen_items(dataset: PathLike, wanted: Sequence[str]) -> list[Item]:
     """The finished items with these codes or names, or all of them."""
     if not wanted:
         return finished_items(dataset)
+    wanted = [wanted] if isinstance(wanted, str) else wanted
     items = {item.key: item for item in open_dataset(dataset)}
     keys = dict.fromkeys(choose_item(each, {key: item.name for key, item in items.items()}, dataset) for each in wanted)
     return [finished_items(items[key].folder)[0] for key in keys]
@@ -81,7 +82,8 @@ def export_archive(
         for item, fault in zip(chosen, in_order(_first_damage, chosen, workers=1, ahead=1), strict=True):
             if fault:
                 raise MinimarketError(f"{item.folder / fault[1]}: is {fault[0]}. Run `minimarket check {dataset}`.")
-            add(f"{item.key}/{RECORD}", encode_record(item.record))
+            if item.recordable:  # Or else it goes as the bare folder that it is.
+                add(f"{item.key}/{RECORD}", encode_record(item.record))
             extras = (path for pattern in (SHEET, f"*/{SHEET}", f"*/{RECORD}") for path in item.folder.glob(pattern))
             present = [path.relative_to(item.folder).as_posix() for path in extras]
             files = item_files(item, sorted(present))

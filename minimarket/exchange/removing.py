@@ -1,5 +1,6 @@
 """Taking an item out of a dataset, into a hidden folder from which it can be put back; or its bad views alone."""
 
+import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -62,8 +63,17 @@ def set_aside(dataset: Path, listed: Listed) -> Removed:
     """`remove_item`, for one who holds the item's lock."""
     shelf = dataset / REMOVED / datetime.now(UTC).strftime(_WHEN)
     shelf.mkdir(parents=True)
-    (dataset / listed.folder).rename(shelf / listed.folder)
+    _move(dataset / listed.folder, shelf / listed.folder)
     return Removed(listed, shelf.name)
+
+
+def _move(item: Path, to: Path) -> None:
+    """An item may be a relative link, which would lead nowhere from another folder."""
+    if item.is_symlink() and not item.readlink().is_absolute():
+        to.symlink_to(os.path.relpath(item.resolve(), to.parent.resolve()), target_is_directory=True)
+        item.unlink()
+    else:
+        item.rename(to)
 
 
 def removed_items(dataset: PathLike) -> list[Removed]:
@@ -95,7 +105,7 @@ def restore_item(dataset: PathLike, item: str | None = None, *, swap: bool = Fal
             raise MinimarketError(f"{dataset / listed.folder}: is in the item's way. Move it elsewhere.")
         for other in others:
             set_aside(dataset, other)
-        (shelf / listed.folder).rename(dataset / listed.folder)
+        _move(shelf / listed.folder, dataset / listed.folder)
     if not any(shelf.iterdir()):
         shelf.rmdir()
     return listed

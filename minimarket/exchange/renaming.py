@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-import msgspec
-
-from minimarket.core.dataset import View, open_item, tidy_name
+from minimarket.core.dataset import open_item, tidy_name
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
 from minimarket.core.listing import Listed, list_items
@@ -27,12 +25,8 @@ def rename_item(dataset: PathLike, item: str, *, name: str | None = None, code: 
             raise MinimarketError(f"{dataset}: already has an item {code}. Remove that one first, or check the code.")
         opened = open_item(folder)
         opened.record.name, opened.record.code = name or opened.record.name, code or opened.record.code
-        try:
-            msgspec.convert(msgspec.to_builtins(opened.views), list[View])
-        except msgspec.ValidationError:
-            raise MinimarketError(
-                f"{folder}: has views with : or \\ in their names. Rename those files first."
-            ) from None
+        if not opened.recordable:
+            raise MinimarketError(f"{folder}: has views with : or \\ in their names. Rename those files first.")
         # The record says what an item is, so a stop between these two lines leaves only a folder with its old name.
         opened.save()
         folder.rename(home)

@@ -1,6 +1,7 @@
 """Making an offered item or scene whole in a folder of its own, before it is given its place."""
 
 import re
+import tempfile
 import zlib
 from collections import defaultdict
 from contextlib import closing
@@ -50,7 +51,9 @@ def stage_item(tree: Tree, offered: Offered, folder: Path, skip_damaged: bool, w
 
 def holds(tree: Tree, offered: Offered, item: Item) -> bool:
     """Whether `item` has these very views, all whole."""
-    files = [file for view in offered.record.views for file in view.files] if offered.recorded else offered.files
+    lost = _damaged(tree, offered, [view for view in offered.record.views if view in item.record.dropped])
+    views = [view for view in offered.record.views if view not in lost]
+    files = [file for view in views for file in view.files] if offered.recorded else offered.files
     if not set(files) <= set(offered.files) or (offered.record.simulated and not item.record.simulated):
         return False
     theirs = [tree.crc(offered.prefix + file) for file in files]
@@ -60,6 +63,15 @@ def holds(tree: Tree, offered: Offered, item: Item) -> bool:
         return False
     paths = (item.folder / file for file in files)
     return theirs == [zlib.crc32(path.read_bytes()) if path.is_file() else None for path in paths]
+
+
+def _damaged(tree: Tree, offered: Offered, views: list[View]) -> list[View]:
+    """Those of these views that an import would leave out."""
+    if not views:
+        return []
+    with tempfile.TemporaryDirectory() as scratch:
+        _copy(tree, offered, trial := Item(Path(scratch), ItemRecord(views=views)), 1)
+    return trial.record.dropped
 
 
 def _origin(files: list[str], crcs: list[int]) -> str:

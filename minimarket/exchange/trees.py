@@ -44,7 +44,7 @@ class Tree:
             self._members = _members(path, self._zip.infolist())
         except _DAMAGE:
             raise MinimarketError(
-                f"{path}: is cut off, or is not a zip archive. Download it again, or unpack it and give the folder."
+                f"{path}: is cut off, or is not a zip archive. Download it again, or give a folder of views or scenes."
             ) from None
         self.name = composed(path.stem)
         self.sizes = {name: member.file_size for name, member in self._members.items()}

@@ -66,6 +66,12 @@ def test_a_bare_folder_comes_back_from_an_archive_as_it_was(tmp_path):
     assert r"tea \| \[x\]" in zipfile.ZipFile(tmp_path / "ours.zip").read("README.md").decode()
 
 
+def test_an_archive_of_views_named_for_the_time_of_day_can_be_imported(tmp_path):
+    write_ascii(tmp_path / "ours/tea/10:15.pcd", 0)
+    minimarket.export_archive(tmp_path / "ours", tmp_path / "ours.zip", items="tea")
+    assert outcomes(import_data(tmp_path / "ours.zip", tmp_path / "lab")) == {"tea": "new"}
+
+
 @pytest.mark.parametrize("zipped", [False, True])
 def test_the_published_data_gets_codes_and_binary_views_once(published, tmp_path, zipped):
     source = shutil.make_archive(tmp_path / "archive", "zip", published) if zipped else published
@@ -127,6 +133,8 @@ def test_a_damaged_item_is_named_and_stops_no_other(shop, tmp_path):
     assert "theirs/5410126116953/a_s001_l0.pcd" in failed.note and len(open_dataset(tmp_path / "lab")) == 1
     import_data(theirs, tmp_path / "lab", skip_damaged=True)
     assert len(open_item(tmp_path / "lab" / RED).views) == 15
+    assert set(outcomes(import_data(theirs, tmp_path / "lab", skip_damaged=True)).values()) == {"already there"}
+    assert outcomes(import_data(shop, tmp_path / "lab", dry_run=True))[RED] == "conflict"
     with pytest.raises(MinimarketError, match="minimarket check"):
         minimarket.export_archive(theirs, tmp_path / "theirs.zip")
     assert not (tmp_path / "theirs.zip").exists()

@@ -56,3 +56,11 @@ def test_swapping_brings_back_a_replaced_item_and_loses_neither(shop, ours):
     theirs = minimarket.open_dataset(ours / CODE)[0].name
     assert [minimarket.restore_item(ours, CODE, swap=True).name for _ in range(2)] == ["Ours", theirs]
     assert [removal.item.name for removal in minimarket.removed_items(ours)] == ["Ours"]
+
+
+def test_an_item_that_is_a_relative_link_can_be_restored(ours, tmp_path):
+    (link := tmp_path / "gathered" / CODE).parent.mkdir()
+    link.symlink_to(f"../ours/{CODE}")
+    minimarket.remove_item(link.parent, CODE)
+    assert minimarket.list_items(link.parent) == []
+    assert minimarket.restore_item(link.parent).key == CODE and str(link.readlink()) == f"../ours/{CODE}"
