@@ -105,7 +105,7 @@ class RealSenseCamera:
         scale = depth_sensor.get_option(rs.option.depth_units)
         self._optics = Optics(self._lens(depth), self._lens(color), color_from_depth, scale)
 
-        queue = rs.frame_queue(30)
+        queue = self.bus.queue_for(device)
         for stream, (sensor, profile) in chosen.items():
             sensor.open(profile)
             self._sensors.append(sensor)

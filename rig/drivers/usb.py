@@ -49,6 +49,10 @@ class CameraBus:
     def plugged(self) -> list[Plugged]:
         return [describe(device) for _, device in sorted(self.devices().items())]
 
+    def queue_for(self, device: rs.device) -> rs.frame_queue:
+        """Where the camera's frames wait for their reader."""
+        return rs.frame_queue(30)
+
     def reset(self, device: rs.device) -> None:
         device.hardware_reset()
 

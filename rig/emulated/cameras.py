@@ -4,6 +4,7 @@ import itertools
 import math
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -37,12 +38,17 @@ _OPTIONS = {  # Least, most, step and default, as a D435 has them.
 }
 _SECONDS_A_UNIT = {"depth": 1e-6, "color": 1e-4}
 _LAG = {"depth": 0.06, "color": 0.1}
+_MOST_UNREAD = 8
+"""Frames in the driver's queue. The SDK drops a sensor's frames once 16 are in use."""
 _SOFTWARE_ONLY = 0x100 | 0xFF
 _uids = itertools.count(1)
 
 
 class EmulatedCamera:
-    """Streams late, as a real one does. A frame during whose exposure anything changed is a blank grey."""
+    """Streams late, as a real one does. A frame during whose exposure anything changed is a blank grey.
+
+    After a stall of the computer it sends every frame that is overdue, no faster than the driver reads them.
+    """
 
     def __init__(
         self,
@@ -61,6 +67,8 @@ class EmulatedCamera:
         self.stalled: set[str] = set()
         """Streams that send nothing until the camera is reset."""
         self.domain = rs.timestamp_domain.global_time
+        self.queue: Callable[[], rs.frame_queue | None] = lambda: None
+        """The driver's, while it has one."""
         self.device = rs.software_device()
         self.device.register_info(rs.camera_info.serial_number, serial)
         self.device.register_info(rs.camera_info.name, f"Intel RealSense {model}")
@@ -87,11 +95,19 @@ class EmulatedCamera:
             due = first + tick * self._period
             if stop.wait(max(0.0, due - time.monotonic())):
                 return
+            while self._unread() >= _MOST_UNREAD:
+                if stop.wait(0.002):
+                    return
             for stream, sensor in self.sensors.items():
                 if self.plugged and stream not in self.stalled and sensor.get_active_streams():
                     readout = due - math.ceil(_LAG[stream] / self._period) * self._period
                     stamp = due if self.domain == rs.timestamp_domain.system_time else readout
                     self._push(stream, self._exposed(stream, readout), tick, stamp + lead)
+
+    def _unread(self) -> int:
+        queue = self.queue()
+        streaming = any(sensor.get_active_streams() for sensor in self.sensors.values())
+        return queue.size() if queue is not None and streaming else 0
 
     def _exposed(self, stream: str, readout: float) -> np.ndarray:
         sensor, rig = self.sensors[stream], self._mechanics
@@ -158,6 +174,11 @@ class EmulatedBus(CameraBus):
 
     def devices(self) -> dict[str, rs.device]:
         return {serial: device for serial, device in super().devices().items() if self.cameras[serial].plugged}
+
+    def queue_for(self, device: rs.device) -> rs.frame_queue:
+        queue = super().queue_for(device)
+        self.cameras[device.get_info(rs.camera_info.serial_number)].queue = weakref.ref(queue)
+        return queue
 
     def reset(self, device: rs.device) -> None:
         self.cameras[device.get_info(rs.camera_info.serial_number)].stalled.clear()

@@ -12,7 +12,7 @@ from minimarket.rig.drivers.realsense import RealSenseCamera
 from minimarket.rig.drivers.windows import Windows
 from minimarket.rig.emulated.cameras import EmulatedBus, EmulatedCamera
 from minimarket.rig.emulated.mechanics import Mechanics
-from tests.rig.drivers.helpers import OPTICS, PATIENCE, plain_film, snap
+from tests.rig.drivers.helpers import OPTICS, PATIENCE, plain_film, snap, wait_until
 
 
 @pytest.fixture
@@ -93,6 +93,22 @@ def test_new_depth_is_never_paired_with_colour_from_before_a_stall(bus, start):
     camera.watch(now + 0.3, now + 0.3).exception(PATIENCE)  # Depth from well after the window has come.
     bus.cameras["002"].stalled.clear()
     assert isinstance(watching.exception(PATIENCE), FrameMissed)
+
+
+def test_an_emulated_camera_loses_no_frame_while_its_reader_is_held_up(bus, start, monkeypatch):
+    camera, take, numbers = start(), frames.FrameReader._take, []
+
+    def late(reader, frame):
+        if frame.profile.stream_type() == rs.stream.depth:
+            numbers.append(frame.frame_number)
+            if len(numbers) == 1:
+                time.sleep(0.6)  # For more frames than the SDK keeps.
+        take(reader, frame)
+
+    monkeypatch.setattr(frames.FrameReader, "_take", late)
+    wait_until(lambda: len(numbers) > 50)
+    camera.close()
+    assert set(np.diff(numbers)) == {1}
 
 
 def test_an_unplugged_camera_fails_by_name_and_can_come_back(bus, start):
