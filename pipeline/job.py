@@ -66,9 +66,9 @@ class Outcome:
 
 
 def run_job(path: PathLike, *, overwrite: bool = False, workers: int = 1, progress: Progress = silent) -> Outcome:
-    """Do the stages in a YAML file. `overwrite` trains afresh, as a file that no longer matches its run needs.
+    """Do the stages in a YAML file, with `workers` processes to chunk and compose.
 
-    `workers` are the processes that chunk and compose.
+    `overwrite` composes and trains afresh, as a file that no longer matches its run needs.
     """
     refuse_torchrun("`minimarket run`")
     path = Path(path)
@@ -91,7 +91,7 @@ def run_job(path: PathLike, *, overwrite: bool = False, workers: int = 1, progre
         chunk(listing, out / "chunks", **cut.model_dump(), seed=job.seed, workers=workers, progress=progress)
         remove_other_chunks(data := out / "chunks", names)
         if job.compose:
-            settings: dict[str, Any] = {**job.compose.model_dump(), "workers": workers}
+            settings: dict[str, Any] = {**job.compose.model_dump(), "workers": workers, "overwrite": overwrite}
             data = compose(
                 data, out / "samples.h5", target=target, **settings, seed=job.seed, refresh=True, progress=progress
             ).file

@@ -174,6 +174,10 @@ def test_run_does_every_stage_from_one_file_and_then_skips_them(dataset, tmp_pat
     assert list(first.run.record.items.values()) == ["Blue jar"] and first.evaluation.absent == 1
     assert {"samples.h5", "evaluation.json", f"{RED}.h5"} <= {file.name for file in before}
     assert minimarket.run_job(job).evaluation == first.evaluation and written() == before
+    (tmp_path / "work/samples.h5").write_text("Something else.")
+    with pytest.raises(MinimarketError, match=r"samples\.h5: .*--overwrite"):
+        minimarket.run_job(job)
+    assert minimarket.run_job(job, overwrite=True).run.record.data == first.run.record.data
 
 
 def test_run_follows_its_file_to_other_scenes_and_its_dataset_to_fewer_items(dataset, tmp_path):
