@@ -33,9 +33,11 @@ def info(path: PathLike) -> Facts:
         raise MinimarketError(f"{path}: does not exist. Give a cloud, a scene, an item, a dataset, HDF5 or a run.")
     if (path / "run.json").is_file():
         return _run(path)
-    if any(file.name.lower() == "scene.json" for file in visible(path, ".json")):
-        return _scene(path)
-    return _folder(path)
+    return _scene(path) if _is_scene(path) else _folder(path)
+
+
+def _is_scene(path: Path) -> bool:
+    return path.is_dir() and "scene.json" in map(str.lower, visible_names(path))
 
 
 def _cloud(parts: Iterable[Cloud]) -> Facts:
@@ -107,8 +109,13 @@ def _folder(folder: Path) -> Facts:
     from minimarket.core.dataset import is_item, open_item
     from minimarket.core.listing import list_folders
 
-    if not any(map(is_item, [folder, *visible(folder)])) and (files := _hdf5_files(folder)):
-        return {"kind": "chunk folder", "files": files}
+    if not any(map(is_item, inside := visible(folder))):
+        if any(map(_is_scene, inside)):
+            from minimarket.core.scene import find_scenes
+
+            return {"kind": "scenes", "scenes": [path.name for path in find_scenes([folder])]}
+        if not is_item(folder) and (files := _hdf5_files(folder)):
+            return {"kind": "chunk folder", "files": files}
     listing = list_folders(folder, remember=True)
     if folder in listing:
         facts = {"kind": "item"} | _item(listing[folder])

@@ -75,3 +75,9 @@ def test_an_empty_file_is_named_with_its_fault(tmp_path, name, message):
     (tmp_path / name).touch()
     with pytest.raises(minimarket.MinimarketError, match=f"{name}: .*{message}"):
         minimarket.info(tmp_path / name)
+
+
+def test_a_folder_of_scenes_is_not_taken_for_an_item(tmp_path):
+    write_scene(tmp_path / "shelf", squares(RED))
+    write_pcd(tmp_path / "pile.pcd", squares(RED).cloud)
+    assert minimarket.info(tmp_path) == {"kind": "scenes", "scenes": ["pile.pcd", "shelf"]}
