@@ -22,6 +22,8 @@ class Frame:
     depth: np.ndarray
     """H×W float32, metres along z; 0 where there is none."""
     camera: Pinhole
+    depth_scale: float = 0.001
+    """The metres in one unit of the camera's depth, in which a scene folder keeps it."""
 
     def cloud(self) -> Cloud:
         """One point for each pixel, NaN where there is no depth."""
@@ -41,7 +43,7 @@ def as_frame(color: Any, depth: Any, intrinsics: Any, depth_scale: float | None 
         raise MinimarketError(f"color is {color.dtype} of shape {color.shape}. Give H×W×3 uint8, red first.")
     if depth.shape != color.shape[:2]:
         raise MinimarketError(f"depth is {depth.shape} and color is {color.shape[:2]}. Align them to the same pixels.")
-    scale = depth_scale or (1.0 if depth.dtype.kind == "f" else 0.001)
+    scale = float(depth_scale or (1.0 if depth.dtype.kind == "f" else 0.001))
     metres = np.multiply(depth, np.float32(scale), dtype=np.float32)
     if depth.dtype.kind != "u":
         metres[~((metres > 0) & (metres < np.inf))] = 0
@@ -51,12 +53,22 @@ def as_frame(color: Any, depth: Any, intrinsics: Any, depth_scale: float | None 
             f"with depth_scale {scale:g} the scene is {typical:g} m away. "
             "Give the metres in one unit of depth: 0.001 for millimetres."
         )
-    return Frame(np.ascontiguousarray(color[..., :3]), metres, _as_pinhole(intrinsics, *depth.shape[::-1]))
+    lens = _as_pinhole(intrinsics, *depth.shape[::-1])
+    return Frame(np.ascontiguousarray(color[..., :3]), metres, lens, scale if depth.dtype == np.uint16 else 0.001)
+
+
+def realsense_pinhole(lens: Any) -> Pinhole:
+    """From a RealSense `intrinsics`. The SDK projects through each of its three Brown models much as OpenCV does."""
+    if any(lens.coeffs) and "brown_conrady" not in lens.model.name:
+        raise MinimarketError(
+            f"the camera's distortion is of the kind {lens.model.name}, not Brown-Conrady. Use a D415, D435 or D455."
+        )
+    return Pinhole(lens.width, lens.height, lens.fx, lens.fy, lens.ppx, lens.ppy, tuple(lens.coeffs))
 
 
 def _as_pinhole(given: Any, width: int, height: int) -> Pinhole:
-    if hasattr(given, "ppx"):  # RealSense's.
-        given = Pinhole(given.width, given.height, given.fx, given.fy, given.ppx, given.ppy, tuple(given.coeffs))
+    if hasattr(given, "ppx"):
+        given = realsense_pinhole(given)
     if isinstance(given, Pinhole):
         if (given.width, given.height) != (width, height):
             raise MinimarketError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated
@@ -29,6 +29,7 @@ class _Record(msgspec.Struct, kw_only=True):
     cx: _Finite
     cy: _Finite
     depth_scale: _Positive
+    distortion: tuple[_Finite, _Finite, _Finite, _Finite, _Finite] | None = None
     items: dict[int, str | int] = {}
     width: int | None = None
     height: int | None = None
@@ -73,21 +74,24 @@ def read_scene(path: PathLike) -> Scene:
     return _read_folder(path) if path.is_dir() else Scene(scene_name(path), read_scene_cloud(path))
 
 
-def write_scene(folder: PathLike, scene: Scene, depth_scale: float = 0.001) -> None:
+def write_scene(folder: PathLike, scene: Scene) -> None:
     """Write a scene that is a frame. `scene.json` goes last, so a folder that has it is whole."""
     folder, frame = Path(folder), scene.data
     if not isinstance(frame, Frame):
         raise TypeError("only a frame can be written as a scene folder")
     with ThreadPoolExecutor(1) as pool:
         color_written = pool.submit(write_picture, folder / "color.png", frame.color)
-        steps = np.rint(frame.depth / depth_scale)
+        steps = np.rint(frame.depth / frame.depth_scale)
         write_picture(folder / "depth.png", np.where(steps < 2**16, steps, 0).astype(np.uint16))
         if scene.labels is not None:
             labels = scene.labels.reshape(frame.depth.shape)
             write_picture(folder / "label.png", labels.astype(np.uint8 if labels.max() < 256 else np.uint16))
         color_written.result()
     lens = frame.camera
-    numbers = {"fx": lens.fx, "fy": lens.fy, "cx": lens.cx, "cy": lens.cy, "depth_scale": depth_scale}
+    numbers: dict[str, object] = {"fx": lens.fx, "fy": lens.fy, "cx": lens.cx, "cy": lens.cy}
+    numbers["depth_scale"] = frame.depth_scale
+    if any(lens.distortion):
+        numbers["distortion"] = list(map(float, lens.distortion))
     if seems_of_another_size(lens):
         numbers |= {"width": lens.width, "height": lens.height}
     write_json(folder / "scene.json", {"format": FORMAT, **numbers, "items": scene.items})
@@ -125,6 +129,8 @@ def _read_folder(folder: Path) -> Scene:
         frame = as_frame(color, steps, lens if record.width or record.height else numbers, record.depth_scale)
     except MinimarketError as error:
         raise MinimarketError(f"{typed}: {error}") from None
+    if record.distortion:
+        frame = replace(frame, camera=msgspec.structs.replace(frame.camera, distortion=record.distortion))
     items = {label: _item_key(text) for label, text in record.items.items()}
     if labels is None:
         return Scene(scene_name(folder), frame, None, items)

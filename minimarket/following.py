@@ -39,10 +39,10 @@ def follow(
     key = None if item is None else choose_item(item, finder.names, finder.folder)
     stream = recorded_frames(Path(source)) if recorded else camera_frames(str(source).partition(":")[2] or None)
     with closing(stream):
-        for number, frame in enumerate(itertools.islice(stream, frames), 1):
+        for number, frame in enumerate(itertools.islice(stream, frames)):
             result = finder.label(Scene(f"{Path(source).stem}-{number:06d}" if recorded else CAMERA, frame), key)
             if out is not None:
                 for file in result_files(Path(out), result.scene.name):
-                    refuse_overwrite(file, overwrite or (number > 1 and not recorded))
+                    refuse_overwrite(file, overwrite or (number > 0 and not recorded))
                 write_result(Path(out), result)
             yield result

@@ -15,6 +15,8 @@ import numpy as np
 import pyrealsense2 as rs
 
 from minimarket.core.camera import Pinhole
+from minimarket.core.errors import MinimarketError
+from minimarket.core.frame import realsense_pinhole
 from minimarket.rig.config import CameraConfig
 from minimarket.rig.devices import DeviceFault, Optics, Snapshot
 from minimarket.rig.drivers.frames import FrameReader, exposure_span
@@ -22,7 +24,6 @@ from minimarket.rig.drivers.usb import CameraBus, describe
 from minimarket.rig.drivers.windows import STREAMS, Windows
 
 FORMATS = {"depth": (rs.stream.depth, rs.format.z16), "color": (rs.stream.color, rs.format.rgb8)}
-_BROWN = (rs.distortion.brown_conrady, rs.distortion.inverse_brown_conrady, rs.distortion.modified_brown_conrady)
 
 
 class RealSenseCamera:
@@ -170,11 +171,10 @@ class RealSenseCamera:
         return values
 
     def _lens(self, profile: rs.video_stream_profile) -> Pinhole:
-        lens = profile.get_intrinsics()
-        if any(lens.coeffs) and lens.model not in _BROWN:
-            raise DeviceFault(f"{self._called} has a lens of the kind {lens.model}. Use a D415, D435 or D455.")
-        # Whatever its name says, the SDK projects through each Brown model the way OpenCV does.
-        return Pinhole(lens.width, lens.height, lens.fx, lens.fy, lens.ppx, lens.ppy, tuple(lens.coeffs))
+        try:
+            return realsense_pinhole(profile.get_intrinsics())
+        except MinimarketError as error:
+            raise DeviceFault(f"{self._called}: {error}") from None
 
     def _after_reset(self, device: rs.device) -> rs.device:
         """A camera can be listed and yet send nothing, mostly after a crash. A reset acts as a replug."""

@@ -3,6 +3,7 @@ from itertools import permutations
 
 import cv2
 import numpy as np
+import pyrealsense2 as rs
 import pytest
 
 from minimarket.core.camera import Pinhole
@@ -66,6 +67,28 @@ def test_a_crop_that_looks_like_another_resolution_is_read_once_it_states_its_si
         (tmp_path / "scene.json").write_text(json.dumps(record | size))
         with pytest.raises(MinimarketError, match=cause):
             read_scene(tmp_path)
+
+
+def realsense(model, coeffs=(-0.0555, 0.0665, -0.0008, 0.0006, -0.0214)):
+    lens = rs.intrinsics()
+    lens.width, lens.height, lens.fx, lens.fy, lens.ppx, lens.ppy = 128, 72, 64, 65, 63, 36
+    lens.model, lens.coeffs = getattr(rs.distortion, model), list(coeffs)
+    return lens
+
+
+@pytest.mark.parametrize("model", ["brown_conrady", "inverse_brown_conrady", "modified_brown_conrady"])
+def test_a_realsense_frame_gives_the_sdks_points_before_and_after_it_is_saved(tmp_path, model):
+    steps = np.random.default_rng(0).integers(2000, 9000, (72, 128), np.uint16)
+    frame = as_frame(blank(128, 72)[0], steps, lens := realsense(model), depth_scale=0.0001)
+    points = frame.cloud().points
+    assert rs.rs2_project_point_to_pixel(lens, points[127].tolist()) == pytest.approx([127, 0], abs=0.01)
+    write_scene(tmp_path, Scene("bin", frame))
+    np.testing.assert_array_equal(read_scene(tmp_path).cloud.points, points)
+
+
+def test_a_fisheyes_coefficients_are_not_taken_for_browns():
+    with pytest.raises(MinimarketError, match="kannala_brandt4"):
+        as_frame(*blank(128, 72), realsense("kannala_brandt4"))
 
 
 def test_a_cut_off_picture_is_named(written):

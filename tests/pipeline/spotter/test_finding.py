@@ -143,7 +143,7 @@ def test_a_recording_is_followed_frame_by_frame(cli, run, tmp_path):
 
     record(tmp_path / "bin.db3", 6)
     done = cli("segment", run, tmp_path / "bin.db3", "--out", tmp_path / "out", "--frames", 2, "--json")
-    assert list(json.loads(done.stdout)["scenes"]) == ["bin-000001", "bin-000002"]
+    assert list(json.loads(done.stdout)["scenes"]) == ["bin-000000", "bin-000001"]
     assert len(list((tmp_path / "out").iterdir())) == 6
 
 
