@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,7 +17,18 @@ from minimarket.core.camera import Pinhole
 from minimarket.core.cloud import Cloud
 from minimarket.core.code import as_code, parse_code
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import FORMAT, PathLike, checksum, composed, own_name, read_json, visible, write_bytes
+from minimarket.core.files import (
+    FORMAT,
+    PathLike,
+    checksum,
+    composed,
+    is_hidden,
+    own_name,
+    read_json,
+    visible,
+    visible_names,
+    write_bytes,
+)
 from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud, read_view
 from minimarket.core.pcd import read_as_written
 from minimarket.core.tally import with_views
@@ -29,6 +40,11 @@ MAX_STANCES = 24
 USUAL_VIEW = 16_384
 """Points, for sharing out work among views whose size is not recorded."""
 
+SCENES = re.compile(r"(?<![a-z])(scenes|inference|^scene|scene(?=[^a-z]*$))(?![a-z])", re.IGNORECASE)
+"""In the name of a folder whose clouds are scenes, and not in an item's such as `winter scene mug`."""
+
+_NOT_BARE = frozenset({RECORD, "scene.json", "export.json"})
+_RESULT = re.compile(rb'\{\s*"format": *[0-9]+,\s*"scene":')
 _INSIDE = r"^(?:[^/\\:.][^/\\:]*+/){0,2}[^/\\:.][^/\\:]*+$"
 InsideItem = Annotated[str, msgspec.Meta(pattern=_INSIDE)]
 _Row = tuple[float, float, float, float]
@@ -166,7 +182,31 @@ def encode_record(record: ItemRecord) -> bytes:
 
 
 def is_item(folder: Path) -> bool:
-    return folder.is_dir() and ((folder / RECORD).is_file() or bool(visible(folder, *CLOUD_SUFFIXES)))
+    return folder.is_dir() and ((folder / RECORD).is_file() or bool(_bare_views(folder)))
+
+
+def are_results(names: Sequence[str], content: Callable[[str], bytes]) -> bool:
+    """Whether the files of a folder are those that `segment` writes."""
+    record = next((name for name in names if name.endswith(".json") and f"{name[:-5]}.pcd" in names), None)
+    return bool(record and _RESULT.match(content(record)))
+
+
+def _bare_views(folder: Path) -> list[str]:
+    """A folder's clouds, unless they are scenes or results, which people keep among their items."""
+    names = visible_names(folder)
+    if SCENES.search(own_name(folder)) or are_results(names, lambda name: (folder / name).read_bytes()):
+        return []
+    return [name for name in names if name.lower().endswith(CLOUD_SUFFIXES)]
+
+
+def _buried_views(folder: Path, depth: int = 4) -> Path | None:
+    """The first folder of bare views at or below this one."""
+    if not depth or SCENES.search(folder.name) or any((folder / name).is_file() for name in _NOT_BARE):
+        return None
+    if _bare_views(folder):
+        return folder
+    inner = sorted(entry.name for entry in os.scandir(folder) if entry.is_dir() and not is_hidden(entry.name))
+    return next(filter(None, (_buried_views(folder / name, depth - 1) for name in inner)), None)
 
 
 def refuse_non_dataset(path: Path) -> None:
@@ -192,7 +232,7 @@ def open_item(folder: Path) -> Item:
             record.views = [replace(view, file=spelt.get(composed(view.file), view.file)) for view in record.views]
         return Item(folder, record)
     name = own_name(folder)
-    views = [View(file.name) for file in visible(folder, *CLOUD_SUFFIXES)]
+    views = [View(file) for file in _bare_views(folder)]
     return Item(folder, ItemRecord(code=as_code(name), name=name, views=views))
 
 
@@ -203,7 +243,17 @@ def item_folders(path: PathLike) -> list[Path]:
         raise MinimarketError(
             f"{path}: is not a folder. Give a dataset: a folder with a folder of views for each item."
         )
-    folders = [path] if (path / RECORD).is_file() else [folder for folder in visible(path) if is_item(folder)]
+    if (path / RECORD).is_file():
+        return [path]
+    folders = []
+    for folder in visible(path):
+        if is_item(folder):
+            folders.append(folder)
+        elif folder.is_dir() and (buried := _buried_views(folder)):
+            raise MinimarketError(
+                f"{folder}: has clouds only in subfolders, such as {buried.relative_to(folder)}. If they are views, "
+                f"gather them with `minimarket import {path} --dataset NEW`. If not, move it out of the dataset."
+            )
     if not folders and not is_item(path):
         raise MinimarketError(f"{path}: holds no items. Record one with `minimarket capture CODE --dataset {path}`.")
     return folders or [path]

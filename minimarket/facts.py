@@ -110,7 +110,7 @@ def _folder(folder: Path) -> Facts:
     from minimarket.core.listing import list_folders
 
     if not any(map(is_item, inside := visible(folder))):
-        if any(map(_is_scene, inside)):
+        if any(map(_is_scene, inside)) or (visible(folder, *CLOUD_SUFFIXES) and not is_item(folder)):
             from minimarket.core.scene import find_scenes
 
             return {"kind": "scenes", "scenes": [path.name for path in find_scenes([folder])]}

@@ -143,7 +143,8 @@ def _name_items(source: Path, found: Survey, code: str | None, name: str | None,
         record.simulated = simulated or record.simulated
         if (other := keys.setdefault(offered.key.casefold(), offered)) is not offered:
             raise MinimarketError(
-                f"{source}: {other.prefix} and {offered.prefix} are both item {offered.key}. Import one of the two."
+                f"{source}: {other.prefix} and {offered.prefix} are both item {offered.key}. Import one of the two. "
+                "If they are parts of different items, put each item's barcode in the name of its own folder."
             )
 
 

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 import msgspec
 
 from minimarket.core.code import parse_code
-from minimarket.core.dataset import RECORD, ItemRecord
+from minimarket.core.dataset import RECORD, SCENES, ItemRecord, are_results
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import composed, read_json
 from minimarket.core.formats import CLOUD_SUFFIXES
@@ -16,7 +16,8 @@ from minimarket.exchange.published import identify
 from minimarket.exchange.trees import Tree
 from minimarket.rig.config import SIM
 
-_SCENES = re.compile(r"(?<![a-z])(scenes?|inference)(?![a-z])", re.IGNORECASE)
+_PART = re.compile(r"(cam(era)?|angle|step|light|level|pose)[_ -]?[0-9]+|front|back|left|right|top", re.IGNORECASE)
+"""The name of a subfolder with some of an item's views."""
 _NAMELESS = re.compile(r"(raw[_ -]?)?(pcds?|plys?|views?|(point[_ -]?)?clouds?|data|raw)([_ -]?files)?", re.IGNORECASE)
 _SCENE_FILES = ("scene.json", "color.png", "color.jpg", "color.jpeg", "depth.png", "label.png")
 
@@ -67,11 +68,15 @@ def survey(tree: Tree) -> Survey:
                 continue
             owner = next((each for each in reversed(above) if identify(_name(tree, each))), None)
         if owner is None:
-            among_scenes = any(_SCENES.search(part) for part in parts or [tree.name])
-            if among_scenes or all(_SCENES.match(name) for name in names):
+            among_scenes = any(SCENES.search(part) for part in parts or [tree.name])
+            if among_scenes or all(SCENES.match(name) for name in names):
                 scenes += [((*parts, PurePosixPath(name).stem), [prefix + name]) for name in names]
                 continue
+            if _holds_results(tree, prefix, folders[parts]):
+                continue
             owner = parts
+            while owner and _PART.fullmatch(owner[-1]):
+                owner = owner[:-1]
         owned[owner] += ["/".join((*parts[len(owner) :], name)) for name in names]
 
     found = Survey(scenes=_named(tree, scenes))
@@ -81,6 +86,14 @@ def survey(tree: Tree) -> Survey:
         except MinimarketError as error:
             found.faults[_name(tree, parts)] = str(error)
     return found
+
+
+def _holds_results(tree: Tree, prefix: str, names: list[str]) -> bool:
+    def content(name: str) -> bytes:
+        with tree.opened(prefix + name) as path:
+            return path.read_bytes()
+
+    return are_results(names, content)
 
 
 def _name(tree: Tree, parts: tuple[str, ...]) -> str:

@@ -13,6 +13,7 @@ from minimarket.core.errors import MinimarketError
 from minimarket.core.scene import write_scene
 from minimarket.exchange.importing import Conflicts, import_data
 from minimarket.exchange.published import published_codes
+from minimarket.pipeline.result import Result, write_result
 from tests.pipeline.made_up import BLUE, GREEN, RED, jar_side, squares, write_dataset, write_item
 
 
@@ -159,6 +160,39 @@ def test_scene_folders_keep_their_labels_and_conflict_like_items(tmp_path):
         import_data(tmp_path / "theirs", scenes=tmp_path / "ours")
     import_data(tmp_path / "theirs", scenes=tmp_path / "ours", on_conflict="replace")
     assert minimarket.read_scene(tmp_path / "ours/shelf").items == {1: RED}
+
+
+def test_an_item_in_subfolders_is_named_by_every_command_and_gathered_by_import(tmp_path):
+    shop = write_dataset(tmp_path / "shop", steps=1, bare=True)
+    for seed, part in enumerate(["tea/cam1", "tea/cam2/light_4", "jam/cam1", "drinks/cola"]):
+        write_ascii(shop / part / "0.pcd", seed)
+    for command in (
+        minimarket.info,
+        minimarket.check,
+        lambda data: minimarket.chunk(data, tmp_path / "chunks", points=64),
+        lambda data: minimarket.train(data, tmp_path / "run", model="pointnet", target=RED),
+    ):
+        with pytest.raises(MinimarketError, match=r"drinks: has clouds only in subfolders, such as cola.*import"):
+            command(shop)
+    import_data(shop, tmp_path / "new")
+    views = {item.key: len(item.views) for item in open_dataset(tmp_path / "new")}
+    assert views == {RED: 2, GREEN: 2, BLUE: 2, "tea": 2, "jam": 1, "cola": 1}
+
+
+def test_results_scenes_and_exports_in_a_dataset_are_no_items(tmp_path):
+    shop, scene = write_dataset(tmp_path / "shop", steps=1), squares(RED)
+    for place in ("results", "monday/results"):
+        write_result(shop / place, Result(scene, scene.labels, []))
+    write_scene(shop / "tests/shelf", scene)
+    for seed, file in enumerate(["tea scene mug/0.pcd", "real_scenes/pile.pcd", "scenes/monday/pile-2.pcd"]):
+        write_ascii(shop / file, seed)
+    (shop / "tea scene mug/0.json").write_text('{"scene": "turntable"}')
+    keys = {RED, GREEN, BLUE, "tea scene mug"}
+    assert {each.key for each in import_data(shop, tmp_path / "new", dry_run=True) if each.kind == "item"} == keys
+    write_ascii(shop / "bop/models/obj_000001.pcd", 0)
+    (shop / "bop/export.json").write_text("{}")
+    assert {item.key for item in open_dataset(shop)} == {item.key for item in minimarket.list_items(shop)} == keys
+    assert minimarket.info(shop / "real_scenes") == {"kind": "scenes", "scenes": ["pile.pcd"]}
 
 
 def test_a_recording_becomes_scenes(tmp_path):
