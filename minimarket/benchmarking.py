@@ -7,7 +7,7 @@ from pathlib import Path
 from minimarket.core.dataset import RECORD, is_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, visible
-from minimarket.core.listing import list_folders
+from minimarket.core.listing import finished_listing
 from minimarket.exchange.importing import Arrival, import_data
 from minimarket.pipeline.benchmark.plan import FULL, read_plan
 from minimarket.pipeline.benchmark.report import Report
@@ -51,7 +51,7 @@ def benchmark(
     # Bare views are imported, which reads codes, turntable steps and light levels from their names.
     copy, shelf, offered = path / "dataset", path / "scenes", []
     if _is_recorded(source):
-        names = item_names(source)
+        names = item_names(listing := finished_listing(source))
     else:
         offered = _sound(source, import_data(source, copy, scenes=shelf, dry_run=True, progress=progress))
         names = {arrival.key: arrival.name or arrival.key for arrival in offered if arrival.kind == "item"}
@@ -62,15 +62,17 @@ def benchmark(
                 source,
                 import_data(source, copy, scenes=shelf, on_conflict="replace", workers=workers, progress=progress),
             )
-        for own, item in list_folders(copy).items() if offered else ():
-            if item.key not in names:  # The copy of an item that has since left the source.
+        if offered:
+            listing = finished_listing(copy)
+            for own in [own for own, item in listing.items() if item.key not in names]:  # They have left the source.
                 shutil.rmtree(own)
+                del listing[own]
         if not paths:
             check_scenes(paths := [shelf / arrival.key for arrival in offered if arrival.kind == "scene"])
         return run_plan(
             plan,
             folder,
-            copy if offered else source,
+            listing,
             target=target,
             look_alike=look_alike,
             scenes=paths,

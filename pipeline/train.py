@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from minimarket.core.dataset import RECORD, is_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, visible
 from minimarket.core.settings import read_yaml
@@ -38,7 +39,8 @@ def train(
     """
     check_budget(epochs, minutes)
     source = Path(data)
-    cut_up = any(map(is_hdf5, visible(source) if source.is_dir() else [source]))
+    paths = visible(source) if source.is_dir() else [source]
+    cut_up = any(map(is_hdf5, paths)) and not ((source / RECORD).is_file() or any(map(is_item, paths)))
     changes = recipe if recipe is None or isinstance(recipe, Mapping) else read_yaml(Path(recipe))
     begun = open_run(out).record.model if is_run(Path(out)) and not overwrite else None
     model = model or (changes or {}).get("model") or begun or ("pointnet2" if cut_up else spotter.NAME)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError, Progress
 from minimarket.core.files import checksum, visible
-from minimarket.core.listing import list_folders
+from minimarket.core.listing import Listed
 from minimarket.core.scene import read_scene
 from minimarket.pipeline.benchmark.pictures import draw_truth
 from minimarket.pipeline.benchmark.plan import COLORS, Plan
@@ -54,14 +54,14 @@ def choose_pair(target: str, look_alike: str | None, names: dict[str, str], wher
     return target, look_alike
 
 
-def item_names(dataset: Path) -> dict[str, str]:
-    return {item.key: item.name for item in list_folders(dataset).values()}
+def item_names(listing: dict[Path, Listed]) -> dict[str, str]:
+    return {item.key: item.name for item in listing.values()}
 
 
 def run_plan(
     plan: Plan,
     folder: Folder,
-    dataset: Path,
+    listing: dict[Path, Listed],
     *,
     target: str,
     look_alike: str | None,
@@ -77,8 +77,8 @@ def run_plan(
     before, cut = folder.study(), plan.baseline.samples
     if before and not overwrite:
         _refuse_changes(folder, before, replace(study, data=before.data))
-    chunk(dataset, folder.chunks, points=cut.points, voxel=cut.voxel, workers=workers, progress=progress)
-    remove_other_chunks(folder.chunks, names := item_names(dataset))
+    chunk(listing, folder.chunks, points=cut.points, voxel=cut.voxel, workers=workers, progress=progress)
+    remove_other_chunks(folder.chunks, names := item_names(listing))
     samples = Fresh(folder.chunks, target, cut, seed, progress)
     for other in {entry.recipe.samples for entry in plan.entries} - {cut}:
         Fresh(folder.chunks, target, other, seed, progress)  # It refuses data that cannot serve.

@@ -123,7 +123,7 @@ def read_recipe(
     if given.setdefault("model", name) != name:
         raise MinimarketError(f"{source}: is for {given['model']}, and --model is {name}. Leave one of them out.")
     if name not in registry.names():
-        raise MinimarketError(f"There is no model called {name!r}. `minimarket models` lists them.")
+        raise MinimarketError(f"There is no point network called {name!r}. `minimarket models` lists them.")
     own = RECIPES / f"{name}.yaml"
     merged = laid_over(read_yaml(own) if own.is_file() else {}, given, {"epochs": epochs} if epochs else {})
     recipe = validate(Recipe, merged, source)

@@ -28,6 +28,13 @@ def test_the_network_learns_the_target_and_the_run_says_how_it_was_judged(traine
     assert facts["settings"]["network"]["members"] == 6 and facts["settings"]["optimizer"]["name"] == "adam"
 
 
+def test_a_dataset_with_a_composed_file_in_it_is_still_a_dataset(chunks, tmp_path, monkeypatch):
+    monkeypatch.setattr("minimarket.pipeline.spotter.training.train_spotter", lambda *_: "spotter")
+    shop = write_dataset(tmp_path / "shop", steps=1)
+    minimarket.compose(chunks, shop / "samples.h5", target=RED, samples=5)
+    assert minimarket.train(shop, tmp_path / "run") == "spotter"
+
+
 class Stop(Exception):
     pass
 
@@ -136,7 +143,7 @@ def test_it_trains_from_a_dataset_bare_folders_and_composed_files_of_both_kinds(
     [
         ({"target": None}, "--target"),
         ({"target": "4006381333931"}, "has no item"),
-        ({"model": "pointnet9"}, "no model called"),
+        ({"model": "pointnet9"}, "no point network called"),
         ({"minutes": 0}, "--minutes"),
         ({"recipe": {"optimiser": {}}}, 'did you mean "optimizer"'),
         ({"recipe": {"network": {"radius": 1}}}, 'no setting "radius"'),

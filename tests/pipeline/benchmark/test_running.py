@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from minimarket.cli import app
+from minimarket.core import listing
 from minimarket.core.dataset import open_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.pcd import write_pcd
@@ -67,6 +68,14 @@ def test_run_again_it_does_only_what_is_new_and_keeps_the_other_rows(run, worked
     assert sorted(names) == [COLORS, "pointcnn", "pointnet2"] and weights.stat().st_mtime_ns == trained
     rows, _ = done(epochs=10**6, minutes=0.005)
     assert 1 <= rows["pointnet2"]["epochs"] < 1000 and rows["pointcnn"]["epochs"] == 1
+
+
+def test_the_dataset_is_listed_once(run, monkeypatch):
+    listed, item_folders = [], listing.item_folders
+    monkeypatch.setattr(listing, "item_folders", lambda path: listed.append(path) or item_folders(path))
+    monkeypatch.setattr("minimarket.pipeline.benchmark.running.supervise", lambda *_: None)
+    run()
+    assert len(listed) == 1
 
 
 def test_a_limit_that_ends_the_first_epoch_gives_no_time_for_one_and_no_best_beyond_it(run, worked):
@@ -148,7 +157,7 @@ def test_an_items_name_stays_text_and_the_look_alike_is_found_by_colour(run, wor
     [
         ({"name": "suodo"}, "is no benchmark.*suodo-20480"),
         ({"size": "small"}, "--size"),
-        ({"networks": "pointnet2,pointnet9"}, "no model called 'pointnet9'"),
+        ({"networks": "pointnet2,pointnet9"}, "no point network called 'pointnet9'"),
         ({"target": "4006381333931"}, "has no item"),
         ({"look_alike": RED}, "the target itself"),
         ({"minutes": 0}, "--minutes"),
