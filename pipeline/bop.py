@@ -84,13 +84,13 @@ def evaluate_bop(
         for index, truth in enumerate(present):
             mask = read_values(scene / "mask_visib" / f"{number:06d}_{index:06d}.png") > 0
             if mask.any():
-                ignored = index < len(shares) and shares[index].visib_fract < LEAST_VISIBLE
-                truths.append(_annotation(mask, image, truth.obj_id) | {"iscrowd": int(ignored)})
+                truths.append(_annotation(mask, image, truth.obj_id) | {"iscrowd": 0})
+                if index < len(shares) and shares[index].visib_fract < LEAST_VISIBLE:
+                    truths[-1]["area"] = -1  # pycocotools ignores it. As a crowd, it would excuse any speck inside it.
         progress("Evaluating", image, len(frames))
-    if all(truth["iscrowd"] for truth in truths):
+    if not (categories := sorted({truth["category_id"] for truth in truths if truth["area"] > 0})):
         raise MinimarketError(f"{folder}: labels no object. Give a split that has scene_gt.json and mask_visib.")
 
-    categories = sorted({truth["category_id"] for truth in truths if not truth["iscrowd"]})
     precision = _precision(truths, found, len(frames), categories)
     return BopScores(
         ap=float(precision.mean()),

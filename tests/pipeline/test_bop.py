@@ -51,6 +51,18 @@ def test_mask_ap_counts_each_threshold_and_ignores_what_is_all_but_hidden(split)
     assert (scores.ap, scores.ap50, scores.ap75, scores.frames) == pytest.approx((0.75, 1, 0.5, 2))
 
 
+@pytest.mark.parametrize(("box", "ap"), [(BOXES[2], 1), (np.s_[0, 70], 0.5)])
+def test_a_find_on_an_ignored_object_is_excused_only_if_it_matches_it(split, box, ap):
+    class Eager(Fixed):
+        def label(self, scene, item=None):
+            labels = np.zeros((60, 80), np.int16)
+            labels[BOXES[0]], labels[box] = 1, 2
+            found = {1: ("a", 0.8), 2: ("a", 0.9)}
+            return Result(scene, labels.ravel(), make_things(scene.cloud, labels.ravel(), found, {}))
+
+    assert minimarket.evaluate_bop(Eager("obj_000003", "obj_000007"), split).items["a"] == pytest.approx(ap)
+
+
 def test_only_the_leaderboards_frames_count_and_an_object_the_run_lacks_scores_nothing(split, tmp_path):
     (tmp_path / "test_targets_bop19.json").write_text('[{"scene_id": 48, "im_id": 2, "obj_id": 3, "inst_count": 1}]')
     (tmp_path / "objects.yaml").write_text("3: tea")
