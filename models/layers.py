@@ -53,7 +53,6 @@ class Norm(nn.BatchNorm1d):
             out = self.given(flat, bias, None)
         elif device.has_kernels(flat):
             self._count_batch()
-            flat = flat.float()
             rows = None if pool is None else group_argmax(flat, pool, self.weight.sign())
             out = normalise(flat, bias, self, self.slope, rows)
         else:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from minimarket.models.ops import device
 from minimarket.models.ops.device import array
+from minimarket.models.ops.halves import like, readable, stored, wide
 
 
 def coin_flips(features: Tensor) -> Tensor:
@@ -21,16 +22,16 @@ class DroppedLinear(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, features: Tensor, flips: Tensor, weight: Tensor) -> Tensor:
-        out = weight.new_empty((len(features), len(weight)))
-        _forward(*map(array, (features, flips, weight, out)))
+        features, out = readable(features), weight.new_empty((len(features), len(weight)))
+        _forward(stored(features), *map(array, (flips, weight, out)))
         ctx.save_for_backward(features, flips, weight)
         return out
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor]:
         features, flips, weight = ctx.saved_tensors
-        for_features, for_weight = weight.new_empty(features.shape), weight.new_zeros(weight.shape)
-        _backward(*map(array, (features, flips, weight, gradient, for_features, for_weight)))
+        for_features, for_weight = features.new_empty(features.shape), weight.new_zeros(weight.shape)
+        _backward(*map(stored, (features, flips, weight, gradient, for_features, for_weight)))
         return for_features, None, for_weight
 
 
@@ -39,7 +40,7 @@ def _forward(features: np.ndarray, flips: np.ndarray, weight: np.ndarray, out: n
     kept = np.empty(features.shape[1], np.float32)
     for row in range(len(features)):
         for c in range(len(kept)):
-            kept[c] = features[row, c] * np.float32(flips[row, c])
+            kept[c] = wide(features[row, c]) * np.float32(flips[row, c])
         for output in range(len(weight)):
             total = np.float32(0)
             for c in range(len(kept)):
@@ -56,12 +57,14 @@ def _backward(
     for_features: np.ndarray,
     for_weight: np.ndarray,
 ) -> None:
+    kept, total = np.empty(features.shape[1], np.float32), np.empty(features.shape[1], np.float32)
     for row in range(len(features)):
-        for c in range(features.shape[1]):
-            for_features[row, c] = 0
+        for c in range(len(kept)):
+            kept[c], total[c] = wide(features[row, c]) * np.float32(flips[row, c]), 0
         for output in range(len(weight)):
             passed = gradient[row, output]
-            for c in range(features.shape[1]):
-                share = passed * np.float32(flips[row, c])
-                for_features[row, c] += share * weight[output, c]
-                for_weight[output, c] += share * features[row, c]
+            for c in range(len(kept)):
+                total[c] += passed * weight[output, c]
+                for_weight[output, c] += passed * kept[c]
+        for c in range(len(kept)):
+            for_features[row, c] = like(for_features, total[c] * np.float32(flips[row, c]))

@@ -9,6 +9,7 @@ from numba import njit
 from torch import Tensor, nn
 
 from minimarket.models.ops.device import array, kernel, shared
+from minimarket.models.ops.halves import like, readable, stored, wide
 
 STILL = 1e-6
 """A channel whose variance is under this share of ε counts as constant.
@@ -23,23 +24,24 @@ _BLOCK = 64
 
 def normalise(values: Tensor, bias: Tensor | None, norm: nn.BatchNorm1d, slope: float, rows: Tensor | None) -> Tensor:
     """In training, leaky ReLU of `norm(values + bias)`: all of it, or for each channel only the given M×C `rows`."""
-    return _Normalise.apply(values.float(), bias, norm.weight, norm.bias, norm, np.float32(slope), rows)
+    return _Normalise.apply(readable(values), bias, norm.weight, norm.bias, norm, np.float32(slope), rows)
 
 
 def evaluate(values: Tensor, bias: Tensor | None, norm: Any, slope: float, in_place: bool = False) -> Tensor:
     """Leaky ReLU of `norm(values + bias)` by the running moments, with no gradient."""
     mean = norm.running_mean.numpy() if bias is None else norm.running_mean.numpy() - array(bias)
     of_channels = [mean, array(norm.weight) / np.sqrt(norm.running_var.numpy() + norm.eps), array(norm.bias)]
+    values = readable(values)
     if not in_place:
         return _activated(values, of_channels, np.float32(slope))
-    given = array(values)
-    _sweep(_activate_in_place, [given.reshape(-1, len(mean))], of_channels, np.float32(slope))
-    return torch.from_numpy(given)
+    values = values.contiguous()
+    _sweep(_activate_in_place, [stored(values).reshape(-1, len(mean))], of_channels, np.float32(slope))
+    return values
 
 
 def _activated(values: Tensor, of_channels: list[np.ndarray], slope: Any) -> Tensor:
-    out = values.new_empty(values.shape, dtype=torch.float32)
-    _sweep(_activate, [array(values), out.numpy()], of_channels, slope)
+    out = values.new_empty(values.shape)
+    _sweep(_activate, [stored(values), stored(out)], of_channels, slope)
     return out
 
 
@@ -93,13 +95,13 @@ class _Normalise(torch.autograd.Function):
         slope: float,
         rows: Tensor | None,
     ) -> Tensor:
-        given = array(values)
         # Measured from the first row, so that a large mean costs no accuracy.
-        sums = _sweep(_sums, [given], [given[0]])
+        first = array(values[0])
+        sums = _sweep(_sums, [stored(values)], [first])
         # The mean cancels a bias, so it is never added: it only moves the running mean, and its gradient is zero.
-        origin = given[0] if bias is None else given[0] + array(bias)
+        origin = first if bias is None else first + array(bias)
         running = norm.running_mean.numpy(), norm.running_var.numpy(), norm.momentum
-        ctx.mean, ctx.spread, ctx.scale = _fit(sums, len(given), given[0], origin, array(gain), norm.eps, *running)
+        ctx.mean, ctx.spread, ctx.scale = _fit(sums, len(values), first, origin, array(gain), norm.eps, *running)
         ctx.shift, ctx.slope, ctx.biased = array(shift), slope, bias is not None
         kept = values if rows is None else values.gather(0, rows)
         ctx.save_for_backward(values, kept, rows)
@@ -108,14 +110,14 @@ class _Normalise(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         values, kept, rows = ctx.saved_tensors
-        tables, of_channels = [array(gradient), array(kept)], [ctx.mean, ctx.scale, ctx.shift]
+        tables, of_channels = [stored(gradient), stored(kept)], [ctx.mean, ctx.scale, ctx.shift]
         sums = _sweep(_passed_sums, tables, of_channels, ctx.slope)
         level, tilt, *for_weights = _unfit(sums, len(values), ctx.scale, ctx.spread)
         out, through_moments = kept.new_empty(kept.shape), [level, tilt] if rows is None else [0 * level] * 2
-        _sweep(_pass_back, [*tables, out.numpy()], of_channels + through_moments, ctx.slope)
+        _sweep(_pass_back, [*tables, stored(out)], of_channels + through_moments, ctx.slope)
         if rows is not None:
             everywhere = torch.addcmul(torch.from_numpy(level - tilt * ctx.mean), values, torch.from_numpy(tilt))
-            out = everywhere.scatter_add_(0, rows, out)
+            out = everywhere.scatter_add_(0, rows, out.float())
         for_bias, for_gain, for_shift = map(torch.from_numpy, for_weights)
         return out, for_bias if ctx.biased else None, for_gain, for_shift, None, None, None
 
@@ -161,7 +163,7 @@ def _sums(values: np.ndarray, origin: np.ndarray) -> np.ndarray:
     sums, part = np.zeros((2, width)), np.zeros((2, width), np.float32)
     for row in range(count):
         for c in range(width):
-            value = values[row, c] - origin[c]
+            value = wide(values[row, c]) - origin[c]
             part[0, c] += value
             part[1, c] += value * value
         _carry(part, sums, row, count)
@@ -188,8 +190,8 @@ def _activate(
 ) -> None:
     for row in range(len(values)):
         for c in range(len(mean)):
-            value = (values[row, c] - mean[c]) * scale[c] + shift[c]
-            out[row, c] = _leaky(value, value, slope)
+            value = (wide(values[row, c]) - mean[c]) * scale[c] + shift[c]
+            out[row, c] = like(out, _leaky(value, value, slope))
 
 
 @kernel
@@ -199,8 +201,8 @@ def _activate_in_place(
     """Given one array twice, `_activate` would see that they overlap, and use no vector instructions."""
     for row in range(len(values)):
         for c in range(len(mean)):
-            value = (values[row, c] - mean[c]) * scale[c] + shift[c]
-            values[row, c] = _leaky(value, value, slope)
+            value = (wide(values[row, c]) - mean[c]) * scale[c] + shift[c]
+            values[row, c] = like(values, _leaky(value, value, slope))
 
 
 @kernel
@@ -212,8 +214,8 @@ def _passed_sums(
     sums, part = np.zeros((2, width)), np.zeros((2, width), np.float32)
     for row in range(count):
         for c in range(width):
-            centred = values[row, c] - mean[c]
-            passed = _leaky(gradient[row, c], centred * scale[c] + shift[c], slope)
+            centred = wide(values[row, c]) - mean[c]
+            passed = _leaky(wide(gradient[row, c]), centred * scale[c] + shift[c], slope)
             part[0, c] += passed
             part[1, c] += passed * centred
         _carry(part, sums, row, count)
@@ -234,6 +236,6 @@ def _pass_back(
 ) -> None:
     for row in range(len(values)):
         for c in range(len(mean)):
-            centred = values[row, c] - mean[c]
-            passed = _leaky(gradient[row, c], centred * scale[c] + shift[c], slope)
-            out[row, c] = passed * scale[c] + level[c] + tilt[c] * centred
+            centred = wide(values[row, c]) - mean[c]
+            passed = _leaky(wide(gradient[row, c]), centred * scale[c] + shift[c], slope)
+            out[row, c] = like(out, passed * scale[c] + level[c] + tilt[c] * centred)

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from minimarket.models.ops import device, precision
 from minimarket.models.ops.device import array
+from minimarket.models.ops.halves import stored, wide
 from minimarket.models.ops.points import Groups
 
 _TILE = 1 << 18
@@ -75,7 +76,9 @@ class _LinearPeaks(torch.autograd.Function):
         mean, scatter = features.mean(dim=0) if learning else None, weight.new_zeros([weight.shape[1]] * 2)
         for first in range(0, len(features), step):
             tile = features[first : first + step]
-            _raise_peaks(array(precision.linear(tile, signed)), owner[first : first + step], first, peaks.numpy(), rows)
+            _raise_peaks(
+                stored(precision.linear(tile, signed)), owner[first : first + step], first, peaks.numpy(), rows
+            )
             if mean is not None:
                 centred = tile - mean
                 scatter.addmm_(centred.T, centred)
@@ -101,7 +104,7 @@ def _raise_peaks(mapped: np.ndarray, owner: np.ndarray, first: int, peaks: np.nd
     for i in range(len(mapped)):
         group, row = owner[i], np.int32(first + i)
         for c in range(mapped.shape[1]):
-            value, top = mapped[i, c], peaks[group, c]
+            value, top = wide(mapped[i, c]), peaks[group, c]
             rows[group, c] = max(rows[group, c], np.int32(row * np.int32(value > top)))
             peaks[group, c] = max(top, value)
 

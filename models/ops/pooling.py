@@ -8,6 +8,7 @@ from torch import Tensor
 
 from minimarket.models.ops import device
 from minimarket.models.ops.device import array
+from minimarket.models.ops.halves import stored, wide
 from minimarket.models.ops.points import Groups
 
 
@@ -39,7 +40,7 @@ def group_argmax(values: Tensor, groups: Groups, signs: Tensor | None = None, ro
         return gpu.group_argmax(values, rows, groups.ends, signs)
     out = rows.new_empty((len(groups), width))
     if device.has_kernels(values):
-        given, ends, found = (array(values), array(rows), array(signs)), groups.ends.numpy(), out.numpy()
+        given, ends, found = (stored(values), array(rows), array(signs)), groups.ends.numpy(), out.numpy()
         device.shared(
             lambda own: _argmax(*given, ends[own.start : own.stop + 1], found[own]),
             len(groups),
@@ -114,7 +115,7 @@ def _argmax(values: np.ndarray, rows: np.ndarray, signs: np.ndarray, ends: np.nd
         for member in range(ends[group + 1] - start):
             row = rows[start + member]
             for channel in range(len(signs)):
-                value, top = values[row, channel] * signs[channel], peak[channel]
+                value, top = wide(values[row, channel]) * signs[channel], peak[channel]
                 # Arithmetic in place of a branch, which would compile to masked stores: those are slow on AMD.
                 place[channel] = max(place[channel], np.int32(np.int32(member) * np.int32(value > top)))
                 peak[channel] = max(top, value)

@@ -29,14 +29,12 @@ def full(where: torch.device) -> torch.autocast:
 def linear(features: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A linear map that stays in float32 if its input is narrow.
 
-    Positions arrive in narrow inputs, and bfloat16 would round one that is 0.3 m out to 2 mm. On the CPU a map of
-    under 64 channels also costs less than the conversions around it.
+    Positions arrive in narrow inputs, and bfloat16 would round one that is 0.3 m out to 2 mm.
     """
     if device.has_kernels(features) and weight.shape[1] < len(weight) and weight.shape[1] % 16:
         # Torch lays a weight's gradient out as the weight, and MKL is up to 8 times slower on short, odd rows.
         weight = weight.T.contiguous().T
-    narrow = features.shape[-1] < (64 if device.has_kernels(features) else 16)
-    if narrow and torch.is_autocast_enabled(features.device.type):
+    if features.shape[-1] < 16 and torch.is_autocast_enabled(features.device.type):
         with full(features.device):
             return functional.linear(features.float(), weight, bias)
     return functional.linear(features, weight, bias)
