@@ -1,5 +1,6 @@
 import errno
 import itertools
+import os
 import signal
 import subprocess
 import sys
@@ -144,7 +145,7 @@ from minimarket.rig.drivers import FixedLight, build_table_and_light
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
-config = RigConfig(cameras=[{"name": "a", "serial": sys.argv[2]}], table={"port": sys.argv[1], "acceleration": 1000})
+config = RigConfig(cameras=[{"name": "a", "serial": "001"}], table={"port": sys.argv[1], "acceleration": 1000})
 table, light = build_table_and_light(config)
 table.grbl._patience = 120  # The board is a thread of another process.
 with Rig(config, RealClock(), {"a": FixedLight()}, table, light) as rig:
@@ -154,7 +155,8 @@ with Rig(config, RealClock(), {"a": FixedLight()}, table, light) as rig:
 
 
 def spin_and_signal(board, number):
-    with subprocess.Popen([sys.executable, "-c", SPINNING, board.port, board.port.parent.name]) as program:
+    own_locks = os.environ | {"TMPDIR": str(board.port.parent)}
+    with subprocess.Popen([sys.executable, "-c", SPINNING, board.port], env=own_locks) as program:
         try:
             wait_until(lambda: board.mechanics.degrees() > 1)
             assert board.mechanics.level() == 1
