@@ -21,14 +21,17 @@ from minimarket.pipeline.points.samples import Fresh
 from tests.pipeline.made_up import RED, TINY
 
 BRIEF = TINY | {"epochs": 2, "batch_size": 2, "samples": TINY["samples"] | {"per_epoch": 8, "validation": 3}}
+PF_EXITING = 4
 
 
 def gloo_threads():
-    names = []
+    """Less those that have ended, which Linux can list for a moment after they were joined."""
+    count = 0
     for thread in Path("/proc/self/task").glob("*"):
         with suppress(OSError):  # It has just ended.
-            names.append((thread / "comm").read_text())
-    return sum("gloo_runloop" in name for name in names)
+            name, _, facts = (thread / "stat").read_text().rpartition(")")
+            count += "gloo_runloop" in name and not int(facts.split()[6]) & PF_EXITING
+    return count
 
 
 def main(chunks, folder):
