@@ -68,13 +68,16 @@ def test_the_file_depends_on_the_seed_and_not_on_the_workers(chunks, tmp_path):
 
 
 def test_memory_does_not_grow_with_the_number_of_samples(chunks, tmp_path):
-    peaks = []
-    for samples in (500, 1500):
+    def peak(samples):
         tracemalloc.start()
-        minimarket.compose(chunks, tmp_path / "set.h5", target=RED, samples=samples, workers=1, overwrite=True)
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[1] < 1.5 * peaks[0]
+        try:
+            minimarket.compose(chunks, tmp_path / "set.h5", target=RED, samples=samples, workers=1, overwrite=True)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    # An import, or Python's table of names being rebuilt, takes many times as much as composing, but not twice running.
+    assert min(peak(1500), peak(1500)) < 1.5 * min(peak(500), peak(500))
 
 
 def test_the_authors_chunk_files_compose_by_name_or_code(tmp_path):
