@@ -3,14 +3,15 @@
 python -m benchmarks.textbook DATASET [NAME...]
 
 The sample is the one, of 200 composed as the paper does, whose share of padding is nearest their mean. The textbook
-side keeps that padding. Both sides have the same weights, run in float32 and search anew each time, and a training step
-includes the recipe's loss and optimizer.
+side keeps that padding. Both sides have the same weights and search anew each time, and a training step includes the
+recipe's loss and optimizer. Ours multiplies in its default type, which is bfloat16 on a processor that has it, and the
+textbook side in float32. The last column of each job is our side in float32.
 """
 
 import sys
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, partial
 from pathlib import Path
 from statistics import geometric_mean
@@ -26,6 +27,7 @@ from benchmarks import textbook_operators
 from benchmarks.textbook_operators import textbook
 from minimarket.models import registry
 from minimarket.models.batch import Batch
+from minimarket.models.ops.precision import fastest, mixed
 from minimarket.pipeline.composer import Composer
 from minimarket.pipeline.points.learner import Learner
 from minimarket.pipeline.points.network import TARGET, as_batch
@@ -36,6 +38,7 @@ from minimarket.pipeline.sources import open_sources
 
 CHUNK, ALIENS = 2048, 9
 ROWS = CHUNK * (ALIENS + 1)
+CPU = torch.device("cpu")
 ROUNDS, ENOUGH_SECONDS = 5, 2.5
 """The sides take turns, and each time is the best of two rounds, or of more while this many seconds last."""
 
@@ -81,7 +84,7 @@ def race(job: Callable[[Batch], object], sides: list[Side]) -> list[float]:
 @cache
 def best_rate() -> float:
     """Operations a second in a large square product. One long look, since the rate dips for tenths of a second."""
-    square = torch.rand(1024, 1024)
+    square = torch.rand(1024, 1024, dtype=fastest(CPU))
     return 2 * 1024**3 / min(repeat(lambda: square @ square, number=1, repeat=80))
 
 
@@ -95,25 +98,35 @@ def floor(job: Callable[[Batch], object], batch: Batch) -> float:
 
 def compare(name: str, batch: Batch, baseline: Callable[[], AbstractContextManager[None]], label: str) -> list[float]:
     torch.manual_seed(0)
-    learner = Learner(read_recipe(name, {"precision": "float32"}, None), Team(torch.device("cpu")))
+    learner = Learner(read_recipe(name, {}, None), Team(CPU))
     train = partial(learner.learn, rate=1e-4)
 
     @torch.no_grad()
     def infer(batch: Batch) -> torch.Tensor:
-        return learner.network.eval()(batch).logits
+        with mixed(CPU, learner.kind):
+            return learner.network.eval()(batch).logits
+
+    @contextmanager
+    def in_float32(operators: Callable[[], AbstractContextManager[None]] = nullcontext) -> Iterator[None]:
+        with operators(), patch.object(learner, "kind", torch.float32):
+            yield
 
     # This loads the kernels and the optimizer's state, and shows that the two sides are one network.
     small = Batch.pack([batch.xyz[::4]], [batch.colors[::4]], [batch.labels[::4]])
     learner.learn(small, rate=0)
-    expected = infer(small)
-    with baseline(), patch.object(textbook_operators, "squared_distances", exact_distances):
+    with in_float32():
+        learner.learn(small, rate=0)
+        expected = infer(small)
+    with in_float32(baseline), patch.object(textbook_operators, "squared_distances", exact_distances):
         if (gap := (infer(small) - expected).abs().median() / expected.std(dim=0).mean()) > 0.05:
             sys.exit(f"{name}: the two sides' logits differ by {gap:.0%} of their spread.")
 
     cells, ratios = "", []
     for job in (infer, train):
-        slow, fast = race(job, [(baseline, rows_of(batch, ROWS)), (nullcontext, batch)])
+        sides = [(partial(in_float32, baseline), rows_of(batch, ROWS)), (nullcontext, batch), (in_float32, batch)]
+        slow, fast, wide = race(job, sides)
         cells += f"{1000 * slow:10,.0f}{1000 * fast:7,.0f}{slow / fast:7.1f}{1000 * floor(job, batch):7,.0f}"
+        cells += f"{1000 * wide:9,.0f}"
         ratios.append(slow / fast)
     print(f"{label:22}{cells}", flush=True)
     return ratios
@@ -121,12 +134,13 @@ def compare(name: str, batch: Batch, baseline: Callable[[], AbstractContextManag
 
 def main(dataset: str, *names: str) -> None:
     batch, names = typical_sample(Path(dataset)), names or registry.PAPERS
-    print(f"Milliseconds on {torch.get_num_threads()} threads: inference, then a training step.")
-    print(" " * 22 + "  Textbook   Ours  Ratio  Floor" * 2)
-    ratios = [compare(name, batch, textbook, name) for name in names]
     print(
-        f"{'Geometric mean':22}" + "".join(f"{geometric_mean(own):24.2f}       " for own in zip(*ratios, strict=True))
+        f"Milliseconds on {torch.get_num_threads()} threads, ours in {fastest(CPU)}: inference, then a training step."
     )
+    print(" " * 22 + "  Textbook   Ours  Ratio  Floor  float32" * 2)
+    ratios = [compare(name, batch, textbook, name) for name in names]
+    means = (f"{geometric_mean(own):24.2f}{'':16}" for own in zip(*ratios, strict=True))
+    print(f"{'Geometric mean':22}" + "".join(means))
     if "pointnet2" in names:
         compare("pointnet2", batch, partial(textbook, by_sorting=True), "pointnet2, by sorting")
 
