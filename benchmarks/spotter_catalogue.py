@@ -19,7 +19,7 @@ from minimarket.rig.sim.products import PAPER_DISTRACTOR, PAPER_TARGET, catalogu
 
 ITEMS, LEFT_OUT, STEPS = 80, 40, 12
 FIRST_SEED = 10_000
-RECIPE = {"examples": 250, "strangers": 1500, "scenes": 2000, "epochs": 4}
+RECIPE = {"examples": 300, "strangers": 1500, "scenes": 2000, "epochs": 4}
 
 
 def without_cut_copies(result: Result) -> Result:

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from minimarket.models.ops.precision import full
+
 CELL = 8
 """Output pixels along the side of one backbone patch."""
 RELIEF = 6
@@ -54,7 +56,9 @@ class Kin(nn.Module):
         alike = (keys * self.sharpness.exp()).transpose(2, 3) @ keys - self.nearness.exp() * apart
         weights = alike.softmax(-1).transpose(2, 3)
         values = self.values(features).reshape(count, self.heads, self.size // 2, -1)
-        gathered = torch.cat([values @ weights, 4 * (places @ weights - places)], dim=2)
+        with full(features.device):
+            shifts = 4 * (places @ weights - places)
+        gathered = torch.cat([values @ weights, shifts], dim=2)
         return self.mix(gathered.reshape(count, -1, rows, columns))
 
 

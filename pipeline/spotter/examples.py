@@ -16,9 +16,9 @@ from minimarket.pipeline.spotter.sprites import Sprite
 from minimarket.pipeline.spotter.store import Study
 
 FOLDS = 5
-IMPOSTOR_EVERY = 5
-"""The last of every so many of an item's examples is its shape in other clothes."""
-_TRIED_AMONG = 375
+IMPOSTOR_EVERY = 3
+"""The last of every so many of an item's examples is its shape in other clothes, or another shape in its colours."""
+_TRIED_AMONG = 450
 
 Example = tuple[Descriptions, Marks]
 
@@ -49,7 +49,9 @@ def item_example(
     # The rig never sees the side that an item lies on, which is often the other's mirror.
     if rng.random() < 0.15 and not is_trial(index, False):
         sprite = sprite.mirrored()
-    if is_impostor(index):
+    if is_impostor(index) and rng.random() < 0.5:
+        sprite = strangers.imitating(rng, props.stranger(rng), sprite)
+    elif is_impostor(index):
         other = strangers.recolored(rng, sprite) if rng.random() < 0.3 else None
         sprite = other or strangers.repainted(rng, sprite, props.photos)
     if rng.random() < 0.22:

@@ -33,11 +33,12 @@ def learn_identity(run: Run, progress: Progress) -> dict[str, Any]:
     looks, colors, sizes, truth = map(torch.from_numpy, (*vars(everything).values(), items))
 
     namer = Namer(looks, colors, sizes, truth, count)
-    features = (*namer.features(looks, colors)[:2], sizes)
+    features = (*namer.features(looks, colors), sizes)
     numbers = np.bincount(items)
     odds = np.where(items == count, _NONE_SHARE, (1 - _NONE_SHARE) / count) / numbers[items]
-    steps = int(np.clip(len(items) // 16, 120, 1800))
+    steps = int(np.clip(len(items) // 20, 120, 1800))
     _fit(namer, features, truth, torch.from_numpy(odds * ~held_out), steps, 3e-3)
+    namer.remember(looks[~held_out], truth[~held_out])
     progress("Telling the items apart", 2, 4)
     trial, starts = Trial(store, list(names), studies), np.cumsum([0, *map(len, numbered)])
     cases = [starts[item] + example for item, example in trial.cases]
@@ -46,6 +47,7 @@ def learn_identity(run: Run, progress: Progress) -> dict[str, Any]:
     scores = trial.scores(torch.cat(opinions).numpy())
     progress("Telling the items apart", 3, 4)
     _fit(namer, features, truth, torch.from_numpy(odds), steps // 2, 1.5e-3)
+    namer.remember(looks, truth)
 
     notes = {
         "names": names,
@@ -59,14 +61,15 @@ def learn_identity(run: Run, progress: Progress) -> dict[str, Any]:
 
 
 def _fit(namer: Namer, features: tuple[Tensor, ...], truth: Tensor, odds: Tensor, steps: int, rate: float) -> None:
-    optimiser = torch.optim.AdamW(namer.parameters(), rate, weight_decay=0.1, fused=True)
+    # With less decay or dropout, what the namer says of a real thing depends much on the seed.
+    optimiser = torch.optim.AdamW(namer.parameters(), rate, weight_decay=0.4, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps)
-    none = len(namer.prototypes)
+    none = len(namer.largest)
     namer.train()
     for batch in torch.multinomial(odds, steps * _BATCH, replacement=True).view(steps, _BATCH):
         looks, colors, sizes = (feature[batch] for feature in features)
         # A real camera's picture of an item differs from any composed one, so each is moved well away from itself.
-        looks = looks.lerp(looks.roll(1, 0), 0.45 * torch.rand(_BATCH, 1)) + 0.8 * torch.randn_like(looks)
+        looks = looks.lerp(looks.roll(1, 0), 0.45 * torch.rand(_BATCH, 1)) + 0.55 * torch.randn_like(looks)
         colors = colors + 0.3 * torch.randn_like(colors)
         # The same look at another size is another product. It can only be known to be smaller if all of it shows.
         resized = torch.rand(_BATCH) < 0.06

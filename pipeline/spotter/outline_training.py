@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from minimarket.models.ops.precision import fastest
 from minimarket.models.spotter.orthogonal import Orthogonal
 from minimarket.models.spotter.outliner import Outliner, outline_loss
 from minimarket.pipeline.spotter.engine import Network
@@ -111,7 +112,9 @@ class OutlineTrainer:
         # Now and then one sense is taken away, so that the network can do without it.
         relief = relief * (torch.rand(len(lessons), 1, 1, 1, device=self.device) > 0.06)
         self.network.train()
-        loss = outline_loss(self.network(picture, relief, tokens), truth[:, 0], truth[:, 1] / 255, truth[:, 2] / 255)
+        with torch.autocast(self.device, torch.bfloat16, enabled=fastest(picture.device) == torch.bfloat16):
+            maps = self.network(picture, relief, tokens)
+        loss = outline_loss(maps, truth[:, 0], truth[:, 1] / 255, truth[:, 2] / 255)
         self.network.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 5)

@@ -23,9 +23,9 @@ class Recipe(Settings):
     """A folder of pictures of the workplace."""
     views: Annotated[int, Field(ge=1, le=2000)] = 160
     """The most views of an item to use."""
-    examples: Annotated[int, Field(ge=25, le=5000)] = 500
-    """Close-ups of each item."""
-    strangers: Annotated[int, Field(ge=25, le=50_000)] = 2500
+    examples: Annotated[int, Field(ge=25, le=5000)] = 600
+    """Close-ups of each item, a third of them of made-up things that resemble it."""
+    strangers: Annotated[int, Field(ge=25, le=50_000)] = 2000
     """Close-ups of made-up products and of background."""
     scenes: Annotated[int, Field(ge=8, le=30_000)] = 3600
     """Composed scenes for the outliner, which take half a megabyte of memory each."""

@@ -158,15 +158,15 @@ def close_up(rng: np.random.Generator, sprite: Sprite, props: Props) -> tuple[Fr
             away[axis] = rng.choice((-1, 1)) * (side / 2 + rng.uniform(-0.4, 0.25) * (width, height)[axis])
         nearer = canvas.stamp(patch, (side - width) / 2 + away[0], (side - height) / 2 + away[1], distance)
         canvas.depth += distance - max(nearer, 0.22)  # Its size is only true at the distance that it was drawn for.
-        for _ in range(rng.choice(3, p=(0.5, 0.35, 0.15))):
+        for _ in range(rng.choice(3, p=(0.4, 0.42, 0.18))):
             other = props.stranger(rng)
-            other = replace(other, scale=max(other.scale, max(other.relief.shape) / size))
+            other = replace(other, scale=max(other.relief.shape) / (size * rng.uniform(0.5, 1.3)))
             cover = canvas.patch(other, distance, rng.uniform(0, 360))
             turn = rng.uniform(0, 2 * np.pi)
-            x, y = side / 2 + rng.uniform(0.25, 0.8) * np.array([np.cos(turn) * width, np.sin(turn) * height])
+            x, y = side / 2 + rng.uniform(0.2, 0.7) * np.array([np.cos(turn) * width, np.sin(turn) * height])
             canvas.stamp(cover, x - cover.alpha.shape[1] / 2, y - cover.alpha.shape[0] / 2, distance - 0.07)
         mask = canvas.owner == 1
-        if np.count_nonzero(mask) >= 0.25 * np.count_nonzero(patch.alpha > 0.5):
+        if np.count_nonzero(mask) >= 0.22 * np.count_nonzero(patch.alpha > 0.5):
             return film(canvas, distance), mask
 
 
@@ -203,7 +203,7 @@ def _table(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props) -> No
         again = placed and rng.random() < 0.1
         sprite = placed[-1][1] if again else _drawn(stage, items, props, None if lying else stage.elevation)
         # In a pile, the large things tend to be underneath.
-        order = -back - pile * (_breadth(sprite) + rng.normal(0, 0.04))
+        order = -back - pile * (sprite.breadth + rng.normal(0, 0.04))
         placed.append((order, sprite, stage.origin + across * stage.right + back * stage.away, lying))
     for _, sprite, foot, lying in sorted(placed, key=lambda thing: thing[0]):
         if foot[2] > 0.25:
@@ -211,12 +211,8 @@ def _table(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props) -> No
             for _ in range(min(rng.geometric(1 - stacking) - 1, 2)):
                 lying = rng.random() < 0.3
                 above = _drawn(stage, items, props, None if lying else stage.elevation)
-                if _breadth(above) < 1.4 * _breadth(sprite):
+                if above.breadth < 1.4 * sprite.breadth:
                     stage.stack(above, lying)
-
-
-def _breadth(sprite: Sprite) -> float:
-    return float(sprite.relief.size**0.5 / sprite.scale)
 
 
 def _shelf(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props) -> None:

@@ -37,6 +37,11 @@ class Sprite:
     projection: np.ndarray | None = None
     """3×4, from the table's frame to the sprite as captured, whose edges are at 0 and 1."""
 
+    @property
+    def breadth(self) -> float:
+        """The root of its picture's area, in metres."""
+        return float(self.relief.size**0.5 / self.scale)
+
     def mirrored(self) -> "Sprite":
         return replace(self, rgba=cv2.flip(self.rgba, 1), relief=cv2.flip(self.relief, 1))
 

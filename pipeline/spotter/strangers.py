@@ -1,4 +1,4 @@
-"""Products that are not in the catalogue: made-up ones, and known shapes in other clothes."""
+"""Products that are not in the catalogue: made-up ones, and those that borrow an item's shape or colours."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -78,6 +78,24 @@ def recolored(rng: np.random.Generator, sprite: Sprite) -> Sprite | None:
         return None
     hsv[..., 0] += np.uint8(rng.integers(36, 220))
     return replace(sprite, rgba=np.dstack([cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL), sprite.rgba[..., 3]]))
+
+
+def imitating(rng: np.random.Generator, sprite: Sprite, model: Sprite) -> Sprite:
+    """Its own shape and print, in the main colours of `model` and at about its size."""
+    own, wanted = _main_colors(rng, sprite), _main_colors(rng, model)
+    paint = sprite.rgba[..., :3].astype(np.float32)
+    nearness = (np.square(paint[:, :, None] - own).sum(axis=3) + 200) ** -2
+    paint += nearness @ (wanted - own) / nearness.sum(axis=2, keepdims=True)
+    scale = sprite.scale * sprite.breadth / model.breadth * log_uniform(rng, 0.75, 1.4)
+    return replace(sprite, rgba=np.dstack([paint.clip(0, 255).astype(np.uint8), sprite.rgba[..., 3]]), scale=scale)
+
+
+def _main_colors(rng: np.random.Generator, sprite: Sprite) -> np.ndarray:
+    """3×3, the commonest first."""
+    colors = rng.choice(sprite.rgba[sprite.rgba[..., 3] > 0][:, :3], 400).astype(np.float32)
+    cv2.setRNGSeed(int(rng.integers(2**31)))  # Each thread has its own.
+    _, which, middles = cv2.kmeans(colors, 3, np.empty(0), (cv2.TERM_CRITERIA_MAX_ITER, 5, 0), 1, cv2.KMEANS_PP_CENTERS)
+    return middles[np.argsort(-np.bincount(which.ravel(), minlength=3), kind="stable")]
 
 
 def scenery(rng: np.random.Generator, sprite: Sprite, surface: np.ndarray, photos: Photos) -> Sprite:

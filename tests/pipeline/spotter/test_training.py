@@ -9,7 +9,7 @@ import minimarket
 from minimarket.core.errors import MinimarketError
 from minimarket.core.pictures import write_picture
 from minimarket.pipeline.runs import open_run
-from minimarket.pipeline.spotter import paints, scenes, sprites
+from minimarket.pipeline.spotter import paints, scenes, sprites, strangers
 from minimarket.pipeline.spotter.recipe import PARAMETERS
 from tests.pipeline.spotter.conftest import BALLS, PLUM, write_balls
 
@@ -125,6 +125,15 @@ def test_a_close_up_shows_a_thing_at_its_true_size(balls):
             widths.append(2 * (mask.sum() / np.pi) ** 0.5 * np.median(depths) / frame.camera.fx)
     whole = 2 * ((sprite.rgba[..., 3] > 127).sum() / np.pi) ** 0.5 / sprite.scale
     assert np.percentile(widths, 75) == pytest.approx(whole, rel=0.025)
+
+
+def test_an_imitation_has_its_own_outline_and_the_colours_and_rough_size_of_its_model(balls):
+    (cherry,) = sprites.item_sprites(minimarket.open_dataset(balls / "cherry")[0], 1, (0,))
+    for seed, stranger in enumerate(scenes.make_props(8, (0,)).strangers):
+        one, again = (strangers.imitating(np.random.default_rng(seed), stranger, cherry) for _ in range(2))
+        assert np.array_equal(one.rgba, again.rgba) and np.array_equal(one.rgba[..., 3], stranger.rgba[..., 3])
+        assert np.median(one.rgba[one.rgba[..., 3] > 0][:, :3], axis=0) == pytest.approx((180, 27, 36), abs=30)
+        assert 0.7 < one.breadth / cherry.breadth < 1.4
 
 
 def test_a_stacked_thing_touches_the_one_below_and_is_higher(balls):

@@ -3,7 +3,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import minimarket
-from minimarket.pipeline.spotter.framing import framed
+from minimarket.core.camera import Pinhole
+from minimarket.pipeline.spotter.framing import framed, seen_through
 from minimarket.pipeline.spotter.viewpoint import find_viewpoint
 
 
@@ -35,6 +36,12 @@ def test_a_cloud_in_a_cameras_axes_keeps_them(table, axes):
 def test_an_organised_cloud_gives_back_its_intrinsics(table):
     lens, true = framed(table[0].cloud()).frame.camera, table[0].camera
     assert (lens.fx, lens.fy, lens.cx, lens.cy) == pytest.approx((true.fx, true.fy, true.cx, true.cy), abs=0.1)
+
+
+def test_points_go_back_to_their_own_pixels_through_a_lens_that_distorts():
+    lens = Pinhole(160, 120, 100, 100, 80, 60, (-0.06, 0.07, 0.001, 0, -0.02))
+    frame, pixels = seen_through(0.6 * lens.rays().reshape(-1, 3), None, lens)
+    assert np.array_equal(pixels, np.arange(160 * 120)) and np.allclose(frame.depth, 0.6)
 
 
 def test_real_views_are_faced_from_the_side_that_their_camera_saw(real_data):
