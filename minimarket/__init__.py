@@ -13,6 +13,9 @@ os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 # Likewise: in small pages, the larger networks spend a third of their time on page faults for each step's tensors.
 if os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+# oneDNN keeps a bfloat16 product for each of the last 1,024 shapes, which doubles the memory of a training on clouds.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "128")
 
 _HOMES = {
     "Cloud": "core.cloud",
