@@ -22,10 +22,10 @@ from minimarket.core.files import (
     PathLike,
     checksum,
     composed,
-    is_hidden,
     own_name,
     read_json,
     visible,
+    visible_folders,
     visible_names,
     write_bytes,
 )
@@ -205,8 +205,7 @@ def _buried_views(folder: Path, depth: int = 4) -> Path | None:
         return None
     if _bare_views(folder):
         return folder
-    inner = sorted(entry.name for entry in os.scandir(folder) if entry.is_dir() and not is_hidden(entry.name))
-    return next(filter(None, (_buried_views(folder / name, depth - 1) for name in inner)), None)
+    return next(filter(None, (_buried_views(inner, depth - 1) for inner in visible_folders(folder))), None)
 
 
 def refuse_non_dataset(path: Path) -> None:
@@ -246,10 +245,10 @@ def item_folders(path: PathLike) -> list[Path]:
     if (path / RECORD).is_file():
         return [path]
     folders = []
-    for folder in visible(path):
+    for folder in visible_folders(path):
         if is_item(folder):
             folders.append(folder)
-        elif folder.is_dir() and (buried := _buried_views(folder)):
+        elif buried := _buried_views(folder):
             raise MinimarketError(
                 f"{folder}: has clouds only in subfolders, such as {buried.relative_to(folder)}. If they are views, "
                 f"gather them with `minimarket import {path} --dataset NEW`. If not, move it out of the dataset."

@@ -95,6 +95,12 @@ def visible_names(folder: Path, *suffixes: str) -> list[str]:
     return [name for name in sorted(names) if not suffixes or name.lower().endswith(suffixes)]
 
 
+def visible_folders(folder: Path) -> list[Path]:
+    """Those of `visible` that are folders, at no cost for each of the thousands of files that may lie beside them."""
+    names = (entry.name for entry in os.scandir(folder) if entry.is_dir() and not is_hidden(entry.name))
+    return [folder / name for name in sorted(names)]
+
+
 def refuse_overwrite(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
         raise MinimarketError(f"{path}: already exists. Choose another --out, or pass --overwrite to replace it.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from minimarket.core.cloud import Cloud
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import PathLike, visible, visible_names
+from minimarket.core.files import PathLike, visible_folders, visible_names
 from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud_parts
 from minimarket.core.machine import cores
 from minimarket.pipeline.parallel import in_order
@@ -36,8 +36,8 @@ def info(path: PathLike) -> Facts:
     return _scene(path) if _is_scene(path) else _folder(path)
 
 
-def _is_scene(path: Path) -> bool:
-    return path.is_dir() and "scene.json" in map(str.lower, visible_names(path))
+def _is_scene(folder: Path) -> bool:
+    return "scene.json" in map(str.lower, visible_names(folder, ".json"))
 
 
 def _cloud(parts: Iterable[Cloud]) -> Facts:
@@ -109,12 +109,13 @@ def _folder(folder: Path) -> Facts:
     from minimarket.core.dataset import is_item, open_item
     from minimarket.core.listing import list_folders
 
-    if not any(map(is_item, inside := visible(folder))):
-        if any(map(_is_scene, inside)) or (visible(folder, *CLOUD_SUFFIXES) and not is_item(folder)):
+    if not any(map(is_item, inside := visible_folders(folder))):
+        one_item = is_item(folder)
+        if any(map(_is_scene, inside)) or (not one_item and visible_names(folder, *CLOUD_SUFFIXES)):
             from minimarket.core.scene import find_scenes
 
             return {"kind": "scenes", "scenes": [path.name for path in find_scenes([folder])]}
-        if not is_item(folder) and (files := _hdf5_files(folder)):
+        if not one_item and (files := _hdf5_files(folder)):
             return {"kind": "chunk folder", "files": files}
     listing = list_folders(folder, remember=True)
     if folder in listing:
