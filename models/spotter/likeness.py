@@ -21,13 +21,13 @@ class Likeness(nn.Module):
     known: Tensor
     others: Tensor
 
-    def __init__(self, looks: Tensor, items: Tensor, count: int) -> None:
-        """`looks` have their mean taken off. `items` numbers each one's item from 0, and is `count` for none."""
+    def __init__(self, looks: Tensor, scatter: Tensor, items: Tensor, count: int) -> None:
+        """`looks` have their mean taken off, and `scatter` is `looks.T @ looks`. `items` is `count` for no item."""
         super().__init__()
         self.count = count
         sums = torch.zeros(count + 1, looks.shape[1]).index_add_(0, items, looks)
         numbers = torch.bincount(items, minlength=count + 1).clamp(min=2)[:, None]
-        within = (looks.T @ looks - sums.T @ (sums / numbers)) / len(looks)
+        within = (scatter - sums.T @ (sums / numbers)) / len(looks)
         ridge = (0.1 + len(within) / len(looks)) * within.diagonal().mean() * torch.eye(len(within))
         whitening = torch.linalg.inv(torch.linalg.cholesky(within + ridge)).T
         unit = functional.normalize(looks @ whitening)

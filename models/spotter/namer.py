@@ -36,9 +36,10 @@ class Namer(nn.Module):
         self.register_buffer("size_middle", sizes.mean(0))
         self.register_buffer("size_spread", sizes.std(0) + 0.02)
         looks = looks - self.look_middle
-        self.likeness = Likeness(looks, items, count)
+        scatter = looks.T @ looks
+        self.likeness = Likeness(looks, scatter, items, count)
 
-        spreads, axes = torch.linalg.eigh(looks.T @ looks / len(looks))
+        spreads, axes = torch.linalg.eigh(scatter / len(looks))
         spreads, axes = spreads[-512:].clamp(min=1e-3 * float(spreads.mean())), axes[:, -512:]
         self.register_buffer("axes", axes / spreads**0.25 / spreads.sqrt().mean().sqrt())
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from minimarket.models.ops.precision import fastest
+from minimarket.models.ops.precision import fastest, mixed
 from minimarket.models.spotter.orthogonal import Orthogonal
 from minimarket.models.spotter.outliner import Outliner, outline_loss
 from minimarket.pipeline.spotter.engine import Network
@@ -112,7 +112,8 @@ class OutlineTrainer:
         # Now and then one sense is taken away, so that the network can do without it.
         relief = relief * (torch.rand(len(lessons), 1, 1, 1, device=self.device) > 0.06)
         self.network.train()
-        with torch.autocast(self.device, torch.bfloat16, enabled=fastest(picture.device) == torch.bfloat16):
+        kind = fastest(picture.device)
+        with mixed(picture.device, torch.float32 if kind == torch.float16 else kind):  # float16 needs a scaled loss.
             maps = self.network(picture, relief, tokens)
         loss = outline_loss(maps, truth[:, 0], truth[:, 1] / 255, truth[:, 2] / 255)
         self.network.zero_grad()

@@ -14,8 +14,9 @@ def test_every_side_of_an_item_is_like_it_and_a_stranger_that_resembles_one_is_n
     strangers = torch.cat([torch.randn(5, 48), sides[0, :1] + 0.5 * torch.randn(1, 48)])
     kinds, whose = torch.cat([*sides, strangers]), torch.tensor([0] * 4 + [1] * 4 + [2] * 6)
     looks, items = around(kinds, count), whose.repeat_interleave(count)
-    likeness = Likeness(looks - looks.mean(0), items, 2)
-    likeness.remember(looks - looks.mean(0), items)
+    centred = looks - looks.mean(0)
+    likeness = Likeness(centred, centred.T @ centred, items, 2)
+    likeness.remember(centred, items)
     alike = likeness(around(kinds, 1) - looks.mean(0))
     assert ((alike > 0) & (alike == alike.amax(1, keepdim=True))).tolist() == [
         [item == 0, item == 1] for item in whose.tolist()
