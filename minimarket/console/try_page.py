@@ -222,7 +222,7 @@ def _as_frame(scene: Scene) -> Scene:
     """Labels are kept as a picture, so a cloud is first turned back into the frame that its camera saw."""
     if isinstance(scene.data, Frame):
         return scene
-    from minimarket.pipeline.spotter.framing import framed
+    from minimarket.core.reproject import framed
 
     if scene.data.colors is None or (seen := framed(scene.data)) is None:
         raise MinimarketError(f"{scene.name}: has no colour, or too few points to show anything. Choose another scene.")

@@ -8,8 +8,8 @@ from minimarket.demo.lesson import Course, Lesson
 from minimarket.pipeline.drawing import annotate
 from minimarket.pipeline.page import Html, figure, row, section, table
 from minimarket.pipeline.runs import Run
-from minimarket.pipeline.spotter.scenes import make_props, scene
-from minimarket.pipeline.spotter.sprites import item_sprites
+from minimarket.pipeline.synth.cutouts import item_sprites
+from minimarket.pipeline.synth.scenes import make_props, scene
 from minimarket.pipeline.train import train
 
 _SHORT = {"views": 100, "examples": 300, "strangers": 500, "scenes": 700, "epochs": 4}

@@ -14,9 +14,9 @@ from minimarket.core.machine import cores
 from minimarket.pipeline.groups import held_out
 from minimarket.pipeline.parallel import in_order
 from minimarket.pipeline.sources import EMPTY, Views
-from minimarket.pipeline.spotter.canvas import Canvas, Patch
-from minimarket.pipeline.spotter.scenes import make_props, staged
-from minimarket.pipeline.spotter.sprites import item_sprites
+from minimarket.pipeline.synth.compositor import Canvas, Patch
+from minimarket.pipeline.synth.cutouts import item_sprites
+from minimarket.pipeline.synth.scenes import make_props, staged
 
 _SIDE_AT_ZOOM_ONE = 320
 _MOST_SPRITES = 4000

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from minimarket.core.frame import Frame
-from minimarket.pipeline.spotter.engine import Network
-from minimarket.pipeline.spotter.imaging import disc, hull_of, resized
+from minimarket.core.imaging import disc, hull_of, resized
 from minimarket.pipeline.spotter.inputs import PATCH, typical_distance
 from minimarket.pipeline.spotter.marks import Marks, find_marks
+from minimarket.pipeline.spotter.runtime import Network
 
 _COLUMNS, _ROWS = 6, 8
 _MOST_STRETCH = 1.6

@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 
 from minimarket.core.frame import Frame
-from minimarket.pipeline.spotter import strangers
 from minimarket.pipeline.spotter.describe import Descriptions, Region, describe, joined, marks_on
-from minimarket.pipeline.spotter.engine import Network
-from minimarket.pipeline.spotter.imaging import blotches, pick
 from minimarket.pipeline.spotter.marks import Marks, from_views
-from minimarket.pipeline.spotter.scenes import Props, close_up
-from minimarket.pipeline.spotter.sprites import Sprite
+from minimarket.pipeline.spotter.runtime import Network
 from minimarket.pipeline.spotter.store import Study
+from minimarket.pipeline.synth import distractors
+from minimarket.pipeline.synth.cutouts import Sprite
+from minimarket.pipeline.synth.draws import blotches, pick
+from minimarket.pipeline.synth.scenes import Props, close_up
 
 FOLDS = 5
 IMPOSTOR_EVERY = 3
@@ -50,12 +50,12 @@ def item_example(
     if rng.random() < 0.15 and not is_trial(index, False):
         sprite = sprite.mirrored()
     if is_impostor(index) and rng.random() < 0.5:
-        sprite = strangers.imitating(rng, props.stranger(rng), sprite)
+        sprite = distractors.imitating(rng, props.stranger(rng), sprite)
     elif is_impostor(index):
-        other = strangers.recolored(rng, sprite) if rng.random() < 0.3 else None
-        sprite = other or strangers.repainted(rng, sprite, props.photos)
+        other = distractors.recolored(rng, sprite) if rng.random() < 0.3 else None
+        sprite = other or distractors.repainted(rng, sprite, props.photos)
     if rng.random() < 0.22:
-        sprite = strangers.stickered(rng, sprite, props.photos)
+        sprite = distractors.stickered(rng, sprite, props.photos)
     frame, mask = close_up(rng, sprite, props)
     return _example(frame, _loosened(rng, mask), backbone, bool(is_trial(index, False)))
 
@@ -64,9 +64,9 @@ def stranger_example(rng: np.random.Generator, index: int, props: Props, backbon
     """A made-up product, a scrap of one, or a piece of background that was taken for a thing."""
     sprite, kind = props.stranger(rng), rng.random()
     if kind < 0.5:
-        sprite = strangers.repainted(rng, sprite, props.photos) if kind < 0.25 else sprite
+        sprite = distractors.repainted(rng, sprite, props.photos) if kind < 0.25 else sprite
     elif kind < 0.7:
-        sprite = strangers.scenery(rng, sprite, props.surface(rng), props.photos)
+        sprite = distractors.scenery(rng, sprite, props.surface(rng), props.photos)
     frame, mask = close_up(rng, sprite, props)
     if rng.random() < 0.3:
         scrap = mask & (blotches(rng, mask.shape[1], len(mask), len(mask) / 2.5) > rng.uniform(-0.3, 0.8))

@@ -6,9 +6,9 @@ from minimarket.core.errors import MinimarketError
 from minimarket.core.files import FORMAT, PathLike, refuse_overwrite, write_bytes, write_json
 from minimarket.core.partial import together
 from minimarket.pipeline.runs import open_run
-from minimarket.pipeline.spotter.engine import BACKBONE, IDENTITY, OUTLINER
 from minimarket.pipeline.spotter.identity import THRESHOLD, Identity
 from minimarket.pipeline.spotter.recipe import NAME
+from minimarket.pipeline.spotter.runtime import BACKBONE, IDENTITY, OUTLINER
 from minimarket.pipeline.spotter.store import Store
 
 

@@ -11,15 +11,15 @@ from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.frame import Frame, as_frame
 from minimarket.core.machine import cores
+from minimarket.core.reproject import Framed, framed
 from minimarket.core.scene import Scene
 from minimarket.pipeline.result import Result, Vector, make_things
 from minimarket.pipeline.runs import Run
-from minimarket.pipeline.spotter.engine import BACKBONE, OUTLINER, open_network
-from minimarket.pipeline.spotter.framing import Framed, framed
 from minimarket.pipeline.spotter.grouping import group
 from minimarket.pipeline.spotter.identity import Identity
 from minimarket.pipeline.spotter.inputs import grid_for, outliner_inputs, patch_tokens
 from minimarket.pipeline.spotter.naming import name_things
+from minimarket.pipeline.spotter.runtime import BACKBONE, OUTLINER, open_network
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import cv2
 import numba
 import numpy as np
 
-from minimarket.pipeline.spotter.imaging import nearest
+from minimarket.core.imaging import nearest
 
 _THING, _EDGE, _SEED, _TIGHTNESS, _VOTE = range(5)
 """The outliner's channels, repeated here because finding does not import torch."""

@@ -9,9 +9,9 @@ import numpy as np
 
 from minimarket.core.errors import MinimarketError
 from minimarket.pipeline.spotter.describe import Descriptions
-from minimarket.pipeline.spotter.engine import IDENTITY, open_session
 from minimarket.pipeline.spotter.marks import Marks
 from minimarket.pipeline.spotter.prints import Print
+from minimarket.pipeline.spotter.runtime import IDENTITY, open_session
 from minimarket.pipeline.spotter.store import Store
 from minimarket.pipeline.spotter.weighing import Weighed, weigh
 from minimarket.pipeline.tensors import hold_tensors

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from minimarket.core.frame import Frame
-from minimarket.pipeline.spotter.engine import Network
-from minimarket.pipeline.spotter.imaging import filled, resized
+from minimarket.core.imaging import filled, resized
+from minimarket.pipeline.spotter.runtime import Network
 
 PATCH, CELL = 14, 8
 """The side of a backbone patch in the picture, and in the relief and the outliner's output."""

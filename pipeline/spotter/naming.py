@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 
 from minimarket.core.frame import Frame
+from minimarket.core.imaging import hull_of
 from minimarket.pipeline.spotter.describe import HIDDEN, Descriptions, Region, describe, marks_on
-from minimarket.pipeline.spotter.engine import Network
 from minimarket.pipeline.spotter.grouping import group, other_half
 from minimarket.pipeline.spotter.identity import THRESHOLD, Identity
-from minimarket.pipeline.spotter.imaging import hull_of
+from minimarket.pipeline.spotter.runtime import Network
 from minimarket.pipeline.spotter.weighing import CHANCE_SPOTS, Weighed
 
 _FEWEST_PIXELS = 120

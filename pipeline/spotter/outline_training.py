@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from minimarket.core.imaging import nearest, resized
 from minimarket.models.ops.precision import fastest, mixed
 from minimarket.models.spotter.orthogonal import Orthogonal
 from minimarket.models.spotter.outliner import Outliner, outline_loss
-from minimarket.pipeline.spotter.engine import Network
 from minimarket.pipeline.spotter.grouping import group
-from minimarket.pipeline.spotter.imaging import nearest, resized
 from minimarket.pipeline.spotter.inputs import BUSY, CELL, PATCH, outliner_inputs, patch_tokens
-from minimarket.pipeline.spotter.scenes import Props, scene
-from minimarket.pipeline.spotter.sprites import Sprite
+from minimarket.pipeline.spotter.runtime import Network
+from minimarket.pipeline.synth.cutouts import Sprite
+from minimarket.pipeline.synth.scenes import Props, scene
 from minimarket.pipeline.tensors import read_tensors, write_tensors
 
 PATCHES = 16

@@ -20,7 +20,7 @@ from minimarket.pipeline.spotter.marks import (
     find_marks,
     from_views,
 )
-from minimarket.pipeline.spotter.sprites import Sprite
+from minimarket.pipeline.synth.cutouts import Sprite
 
 _MARKS_OF_AN_ITEM, _MOST_OF_A_VIEW = 18_000, 250
 _NEAREST, _VIEWS_TRIED, _SEEDS_TRIED = 6, 6, 5

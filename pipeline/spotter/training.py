@@ -14,17 +14,18 @@ from minimarket.core.dataset import Item, choose_item, finished_items
 from minimarket.core.errors import Progress
 from minimarket.core.files import PathLike, checksum
 from minimarket.pipeline.runs import Run, RunRecord, is_run, open_run, training_run
-from minimarket.pipeline.spotter import examples, paints, weights
+from minimarket.pipeline.spotter import examples, weights
 from minimarket.pipeline.spotter.catalogue import carried_over
-from minimarket.pipeline.spotter.engine import BACKBONE, OUTLINER, Network, open_network
 from minimarket.pipeline.spotter.identity_training import learn_identity
 from minimarket.pipeline.spotter.outline_training import BATCH, OutlineTrainer, lesson
 from minimarket.pipeline.spotter.prints import learn_print
 from minimarket.pipeline.spotter.recipe import NAME, Recipe, read_recipe
-from minimarket.pipeline.spotter.scenes import Props, make_props
-from minimarket.pipeline.spotter.sprites import Sprite, item_sprites
+from minimarket.pipeline.spotter.runtime import BACKBONE, OUTLINER, Network, open_network
 from minimarket.pipeline.spotter.store import STRANGERS, Store
-from minimarket.pipeline.spotter.workers import make
+from minimarket.pipeline.synth import textures
+from minimarket.pipeline.synth.cutouts import Sprite, item_sprites
+from minimarket.pipeline.synth.scenes import Props, make_props
+from minimarket.pipeline.synth.seeded import make
 
 _CHECKPOINT = "checkpoint.safetensors"
 _PICTURES = "background_pictures"
@@ -69,7 +70,7 @@ def train_spotter(
     trained = before is not None and (Path(out) / f"{OUTLINER}.onnx").is_file()
     # Once it is trained, a run needs its backgrounds no more, but any that are named must be those that it had.
     backgrounds = (read_recipe(changes, {}, **options) if trained else recipe).backgrounds
-    if workplace := paints.workplace_photos(Path(backgrounds)) if backgrounds else []:
+    if workplace := textures.workplace_photos(Path(backgrounds)) if backgrounds else []:
         pictures = checksum(repr([zlib.crc32(photo.tobytes()) for photo in workplace]).encode())
 
     simulated = [item.record.simulated for item in items] + ([before.simulated] if before else [])

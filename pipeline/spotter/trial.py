@@ -11,7 +11,7 @@ from minimarket.pipeline.spotter.marks import VIEW, Marks
 from minimarket.pipeline.spotter.prints import Print
 from minimarket.pipeline.spotter.store import STRANGERS, Store, Study
 from minimarket.pipeline.spotter.weighing import CHANCE_SPOTS, weigh
-from minimarket.pipeline.spotter.workers import make
+from minimarket.pipeline.synth.seeded import make
 
 _CONFUSED_AT = 0.03
 _LEGIBLE_ON = 24

@@ -18,8 +18,8 @@ from minimarket.models.spotter.backbone import Backbone
 from minimarket.models.spotter.namer import Namer
 from minimarket.models.spotter.outliner import RELIEF, Outliner
 from minimarket.pipeline.spotter.describe import Descriptions
-from minimarket.pipeline.spotter.engine import BACKBONE, IDENTITY, OUTLINER, Network
 from minimarket.pipeline.spotter.inputs import CELL, PATCH
+from minimarket.pipeline.spotter.runtime import BACKBONE, IDENTITY, OUTLINER, Network
 from minimarket.pipeline.tensors import read_tensors, write_tensors
 
 _PUBLISHED = "model.safetensors"

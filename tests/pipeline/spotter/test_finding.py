@@ -13,8 +13,8 @@ from minimarket.core.cloud import Cloud
 from minimarket.core.errors import MinimarketError
 from minimarket.core.pcd import write_pcd
 from minimarket.core.scene import Scene, write_scene
-from minimarket.pipeline.spotter.engine import open_network
 from minimarket.pipeline.spotter.inputs import outliner_inputs
+from minimarket.pipeline.spotter.runtime import open_network
 from minimarket.pipeline.spotter.weights import torch_network
 from tests.pipeline.spotter.conftest import photograph
 

@@ -6,8 +6,8 @@ import pytest
 
 from minimarket.pipeline.spotter.marks import KIND, find_marks, from_views
 from minimarket.pipeline.spotter.prints import Print, learn_print
-from minimarket.pipeline.spotter.sprites import Sprite
 from minimarket.pipeline.spotter.weighing import CHANCE_SPOTS, weigh
+from minimarket.pipeline.synth.cutouts import Sprite
 
 SCALE = 1200
 

@@ -9,8 +9,8 @@ import minimarket
 from minimarket.core.errors import MinimarketError
 from minimarket.core.pictures import write_picture
 from minimarket.pipeline.runs import open_run
-from minimarket.pipeline.spotter import paints, scenes, sprites, strangers
 from minimarket.pipeline.spotter.recipe import PARAMETERS
+from minimarket.pipeline.synth import cutouts, distractors, scenes, textures
 from tests.pipeline.spotter.conftest import BALLS, PLUM, write_balls
 
 LEAST = {"views": 2, "examples": 25, "strangers": 25, "scenes": 8, "epochs": 3}
@@ -118,7 +118,7 @@ def test_the_listed_parameter_count_is_the_default_models():
 
 def test_a_close_up_shows_a_thing_at_its_true_size(balls):
     item = minimarket.open_dataset(balls)[0]
-    (sprite,), props, widths = sprites.item_sprites(item, 1, (0,)), scenes.make_props(8, (0,)), []
+    (sprite,), props, widths = cutouts.item_sprites(item, 1, (0,)), scenes.make_props(8, (0,)), []
     for seed in range(40):
         frame, mask = scenes.close_up(np.random.default_rng(seed), sprite, props)
         if (depths := frame.depth[mask & (frame.depth > 0)]).size:
@@ -128,16 +128,16 @@ def test_a_close_up_shows_a_thing_at_its_true_size(balls):
 
 
 def test_an_imitation_has_its_own_outline_and_the_colours_and_rough_size_of_its_model(balls):
-    (cherry,) = sprites.item_sprites(minimarket.open_dataset(balls / "cherry")[0], 1, (0,))
+    (cherry,) = cutouts.item_sprites(minimarket.open_dataset(balls / "cherry")[0], 1, (0,))
     for seed, stranger in enumerate(scenes.make_props(8, (0,)).strangers):
-        one, again = (strangers.imitating(np.random.default_rng(seed), stranger, cherry) for _ in range(2))
+        one, again = (distractors.imitating(np.random.default_rng(seed), stranger, cherry) for _ in range(2))
         assert np.array_equal(one.rgba, again.rgba) and np.array_equal(one.rgba[..., 3], stranger.rgba[..., 3])
         assert np.median(one.rgba[one.rgba[..., 3] > 0][:, :3], axis=0) == pytest.approx((180, 27, 36), abs=30)
         assert 0.7 < one.breadth / cherry.breadth < 1.4
 
 
 def test_a_stacked_thing_touches_the_one_below_and_is_higher(balls):
-    (sprite,), props = sprites.item_sprites(minimarket.open_dataset(balls)[0], 1, (0,)), scenes.make_props(8, (0,))
+    (sprite,), props = cutouts.item_sprites(minimarket.open_dataset(balls)[0], 1, (0,)), scenes.make_props(8, (0,))
     rises = []
     for seed in range(20):
         stage = scenes._Stage(np.random.default_rng(seed), 224, 500, 0.9, np.radians(30))
@@ -153,7 +153,7 @@ def test_a_stacked_thing_touches_the_one_below_and_is_higher(balls):
 
 def test_scenes_follow_from_their_seed_and_show_the_users_workplace(balls, tmp_path):
     write_picture(tmp_path / "bench.png", np.full((90, 120, 3), (255, 0, 255), np.uint8))
-    items = [sprites.item_sprites(item, 2, (0,)) for item in minimarket.open_dataset(balls)]
+    items = [cutouts.item_sprites(item, 2, (0,)) for item in minimarket.open_dataset(balls)]
 
     def compose(workplace):
         props = scenes.make_props(8, (0,), workplace)
@@ -167,4 +167,4 @@ def test_scenes_follow_from_their_seed_and_show_the_users_workplace(balls, tmp_p
     for (frame, owner), (again, _) in zip(plain, compose([]), strict=True):
         assert np.array_equal(frame.color, again.color) and np.array_equal(frame.depth, again.depth)
         assert np.isfinite(frame.depth).all() and (frame.depth[owner > 0] >= 0).all()
-    assert vivid(compose(paints.workplace_photos(tmp_path))) > vivid(plain) + 0.1
+    assert vivid(compose(textures.workplace_photos(tmp_path))) > vivid(plain) + 0.1

@@ -1,12 +1,7 @@
-"""Small picture operations that composing and finding share."""
-
-from collections.abc import Sequence
-from typing import TypeVar
+"""Small image operations."""
 
 import cv2
 import numpy as np
-
-T = TypeVar("T")
 
 
 def filled(picture: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -45,18 +40,3 @@ def hull_of(mask: np.ndarray) -> np.ndarray:
 
 def disc(radius: int) -> np.ndarray:
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1, 2 * radius + 1))
-
-
-def blotches(rng: np.random.Generator, width: int, height: int, size: float, channels: int = 1) -> np.ndarray:
-    """Smooth noise of about unit deviation, whose blotches are `size` pixels across."""
-    size = max(size, 1)
-    coarse = rng.standard_normal((int(height / size) + 2, int(width / size) + 2, channels), np.float32)
-    return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
-
-
-def pick(rng: np.random.Generator, choices: Sequence[T]) -> T:
-    return choices[int(rng.integers(len(choices)))]
-
-
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))

@@ -5,9 +5,10 @@ import numpy as np
 
 from minimarket.core.camera import unseen_from_beside
 from minimarket.core.frame import Frame
-from minimarket.pipeline.spotter.canvas import Canvas
-from minimarket.pipeline.spotter.framing import colored_holes
-from minimarket.pipeline.spotter.imaging import blotches, disc, log_uniform
+from minimarket.core.imaging import disc
+from minimarket.core.reproject import colored_holes
+from minimarket.pipeline.synth.compositor import Canvas
+from minimarket.pipeline.synth.draws import blotches, log_uniform
 
 
 def film(canvas: Canvas, distance: float) -> Frame:

@@ -4,8 +4,8 @@ from scipy.spatial.transform import Rotation
 
 import minimarket
 from minimarket.core.camera import Pinhole
-from minimarket.pipeline.spotter.framing import framed, seen_through
-from minimarket.pipeline.spotter.viewpoint import find_viewpoint
+from minimarket.core.estimate_camera import find_viewpoint
+from minimarket.core.reproject import framed, seen_through
 
 
 def scrambled(points, seed):

@@ -11,8 +11,9 @@ import numpy as np
 
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import visible
+from minimarket.core.imaging import resized
 from minimarket.core.pictures import read_color
-from minimarket.pipeline.spotter.imaging import blotches, log_uniform, pick, resized
+from minimarket.pipeline.synth.draws import blotches, log_uniform, pick
 
 _PHOTOS = (
     *("astronaut.png", "brick.png", "camera.png", "chelsea.png", "coffee.png", "grass.png", "gravel.png", "ihc.png"),

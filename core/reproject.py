@@ -8,9 +8,9 @@ import numpy as np
 
 from minimarket.core.camera import Pinhole, moved
 from minimarket.core.cloud import Cloud
+from minimarket.core.estimate_camera import MIN_POINTS, Viewpoint, find_viewpoint
 from minimarket.core.frame import Frame
-from minimarket.pipeline.spotter.imaging import filled
-from minimarket.pipeline.spotter.viewpoint import MIN_POINTS, Viewpoint, find_viewpoint
+from minimarket.core.imaging import filled
 
 _MAX_PIXELS = 750_000
 _COARSER = 0.85

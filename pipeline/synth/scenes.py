@@ -7,12 +7,12 @@ import numpy as np
 
 from minimarket.core.camera import Pinhole
 from minimarket.core.frame import Frame
-from minimarket.pipeline.spotter import paints, strangers
-from minimarket.pipeline.spotter.canvas import Canvas
-from minimarket.pipeline.spotter.imaging import blotches, log_uniform, pick
-from minimarket.pipeline.spotter.sensor import film
-from minimarket.pipeline.spotter.sprites import Sprite
-from minimarket.pipeline.spotter.workers import make
+from minimarket.pipeline.synth import distractors, textures
+from minimarket.pipeline.synth.compositor import Canvas
+from minimarket.pipeline.synth.cutouts import Sprite
+from minimarket.pipeline.synth.draws import blotches, log_uniform, pick
+from minimarket.pipeline.synth.seeded import make
+from minimarket.pipeline.synth.sensor_noise import film
 
 _ENDLESS = (-99.0, 99.0, -99.0, 99.0)
 
@@ -28,7 +28,7 @@ class Props:
 
     def surface(self, rng: np.random.Generator) -> np.ndarray:
         if self.workplace and rng.random() < 0.4:
-            return paints.photo_part(rng, self.workplace, 256, 256)
+            return textures.photo_part(rng, self.workplace, 256, 256)
         return pick(rng, self.surfaces)
 
     def stranger(self, rng: np.random.Generator) -> Sprite:
@@ -39,9 +39,9 @@ def make_props(
     count: int, seed: tuple[int, ...], workplace: Sequence[np.ndarray] = (), deadline: float = np.inf
 ) -> Props:
     """`count` surfaces, and as many made-up products as there is time for."""
-    photos = paints.stock_photos()
-    surfaces = make(lambda rng, _: paints.surface(rng, photos), count, (*seed, 0))
-    products = make(lambda rng, _: strangers.made_up(rng, photos), count, (*seed, 1), deadline, at_least=8)
+    photos = textures.stock_photos()
+    surfaces = make(lambda rng, _: textures.surface(rng, photos), count, (*seed, 0))
+    products = make(lambda rng, _: distractors.made_up(rng, photos), count, (*seed, 1), deadline, at_least=8)
     return Props(photos, surfaces, workplace, products)
 
 
@@ -68,7 +68,7 @@ class _Stage:
     def room(self, props: Props) -> None:
         """Far clutter, a table that may end, and perhaps a wall and other furniture."""
         rng, canvas = self.rng, self.canvas
-        canvas.color[:] = paints.photo_part(rng, props.workplace or props.photos, self.side, self.side)
+        canvas.color[:] = textures.photo_part(rng, props.workplace or props.photos, self.side, self.side)
         lumps = blotches(rng, self.side, self.side, log_uniform(rng, 15, 90))
         canvas.depth[:] = (self.distance + 0.5) * rng.uniform(1.1, 2.2) * (1 + 0.08 * np.round(lumps) + 0.02 * lumps)
         if rng.random() < 0.5:
@@ -180,9 +180,9 @@ def _drawn(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props, eleva
     if known and stage.canvas.faithful:
         return sprite
     sprite = sprite.mirrored() if rng.random() < 0.3 else sprite
-    sprite = strangers.stickered(rng, sprite, props.photos) if rng.random() < 0.1 else sprite
+    sprite = distractors.stickered(rng, sprite, props.photos) if rng.random() < 0.1 else sprite
     if known and (change := rng.random()) < 0.35:
-        other = strangers.repainted(rng, sprite, props.photos) if change < 0.2 else strangers.recolored(rng, sprite)
+        other = distractors.repainted(rng, sprite, props.photos) if change < 0.2 else distractors.recolored(rng, sprite)
         sprite = replace(other or sprite, scale=sprite.scale * log_uniform(rng, 0.75, 1.3))
     return sprite
 

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from minimarket.core.camera import Pinhole
-from minimarket.pipeline.spotter.imaging import blotches, log_uniform
-from minimarket.pipeline.spotter.sprites import Sprite
+from minimarket.pipeline.synth.cutouts import Sprite
+from minimarket.pipeline.synth.draws import blotches, log_uniform
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ import cv2
 import numpy as np
 
 from minimarket.core.camera import Pinhole, look_at, moved
-from minimarket.pipeline.spotter.framing import seen_through
-from minimarket.pipeline.spotter.imaging import blotches, log_uniform, resized
-from minimarket.pipeline.spotter.paints import bold_color, packaging, photo_part
-from minimarket.pipeline.spotter.sprites import Sprite, cut_out
+from minimarket.core.imaging import resized
+from minimarket.core.reproject import seen_through
+from minimarket.pipeline.synth.cutouts import Sprite, cut_out
+from minimarket.pipeline.synth.draws import blotches, log_uniform
+from minimarket.pipeline.synth.textures import bold_color, packaging, photo_part
 
 Photos = Sequence[np.ndarray]
 _Surface = tuple[np.ndarray, np.ndarray]
