@@ -12,7 +12,7 @@ import numpy as np
 import zxingcpp
 
 from minimarket.core.code import with_check_digit
-from minimarket.core.dataset import open_dataset
+from minimarket.dataset.item import open_dataset
 from minimarket.rig.capture.barcodes import SIGHTINGS, read_codes
 
 

@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from minimarket.calibration.solve import PoorCalibration, motion
 from minimarket.calibration.space import heading
 from minimarket.core.camera import moved
-from minimarket.core.dataset import open_item
+from minimarket.dataset.item import open_item
 from minimarket.rig.bench.calibrate import measure
 from minimarket.rig.bench.rehearsal import Rehearsal
 from minimarket.rig.calibrated import Calibration

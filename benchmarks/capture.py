@@ -14,14 +14,15 @@ from unittest import mock
 
 import numpy as np
 
-from minimarket.core.dataset import ItemRecord, open_item
+from minimarket.core.camera import spin
+from minimarket.dataset.item import open_item
+from minimarket.dataset.schema import ItemRecord
 from minimarket.rig.capture.capturing import record_item
 from minimarket.rig.capture.cutting import Cutter
 from minimarket.rig.capture.draft import open_draft
 from minimarket.rig.capture.takes import develop
 from minimarket.rig.config import read_rig
 from minimarket.rig.devices import RealClock
-from minimarket.rig.geometry import spin
 from minimarket.rig.sim import render
 from minimarket.rig.sim.groceries import built_in
 from minimarket.rig.sim.things import read_mesh

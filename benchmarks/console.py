@@ -24,7 +24,8 @@ import minimarket
 from minimarket.console import capture_page
 from minimarket.console.live import LivePictures
 from minimarket.core.code import with_check_digit
-from minimarket.core.dataset import RECORD, encode_record, open_item
+from minimarket.dataset.item import open_item
+from minimarket.dataset.schema import RECORD, encode_record
 from minimarket.rig.config import read_rig
 from minimarket.rig.devices import RealClock
 from minimarket.rig.sim import twins

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.calibration import distances
-from minimarket.core.camera import moved
-from minimarket.core.dataset import Item, View, open_item
+from minimarket.core.camera import moved, spin
+from minimarket.dataset.item import Item, open_item
+from minimarket.dataset.schema import View
 from minimarket.rig.capture.capturing import record_item
 from minimarket.rig.config import RigConfig, read_rig
 from minimarket.rig.emulated.bench import emulate
-from minimarket.rig.geometry import spin
 from minimarket.rig.sim.groceries import built_in
 from minimarket.rig.sim.products import PAPER_TARGET
 from minimarket.rig.sim.sensor import brightness

@@ -79,6 +79,12 @@ def moved(points: np.ndarray, pose: np.ndarray) -> np.ndarray:
     return turned
 
 
+def spin(degrees: float) -> np.ndarray:
+    """4×4: a turn about z, anticlockwise seen from above. At a table angle, from the table's frame to the rig's."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return np.array([[cos, -sin, 0, 0], [sin, cos, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+
+
 def unseen_from_beside(depth: np.ndarray, focal_baseline: float) -> np.ndarray:
     """Pixels that something nearer hides from the right-hand lens of the stereo pair."""
     there = np.arange(depth.shape[1], dtype=np.float32) - focal_baseline / depth

@@ -4,10 +4,11 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from minimarket.core.dataset import RECORD, is_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, visible
-from minimarket.core.listing import finished_listing
+from minimarket.dataset.folders import is_item
+from minimarket.dataset.index import finished_listing
+from minimarket.dataset.schema import RECORD
 from minimarket.exchange.importing import Arrival, import_data
 from minimarket.pipeline.benchmark.plan import FULL, read_plan
 from minimarket.pipeline.benchmark.report import Report

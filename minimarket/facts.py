@@ -12,10 +12,10 @@ from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike, visible_folders, visible_names
 from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud_parts
 from minimarket.core.machine import cores
-from minimarket.pipeline.parallel import in_order
+from minimarket.core.parallel import in_order
 
 if TYPE_CHECKING:
-    from minimarket.core.listing import Listed
+    from minimarket.dataset.index import Listed
 
 Facts = dict[str, Any]
 
@@ -106,8 +106,9 @@ def _run(folder: Path) -> Facts:
 
 
 def _folder(folder: Path) -> Facts:
-    from minimarket.core.dataset import is_item, open_item
-    from minimarket.core.listing import list_folders
+    from minimarket.dataset.folders import is_item
+    from minimarket.dataset.index import list_folders
+    from minimarket.dataset.item import open_item
 
     if not any(map(is_item, inside := visible_folders(folder))):
         one_item = is_item(folder)
@@ -130,7 +131,7 @@ def _folder(folder: Path) -> Facts:
 
 def _hdf5_files(folder: Path) -> list[Facts]:
     """h5py takes milliseconds over each file, so a folder of many remembers their facts in a hidden one."""
-    from minimarket.core.listing import remembered, stamp
+    from minimarket.dataset.index import remembered, stamp
 
     def read(path: Path) -> Facts | None:
         from minimarket.pipeline.hdf5 import is_hdf5

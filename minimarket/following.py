@@ -5,10 +5,10 @@ from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 
-from minimarket.core.dataset import choose_item
 from minimarket.core.files import PathLike, refuse_overwrite
 from minimarket.core.formats import RECORDINGS
 from minimarket.core.scene import Scene
+from minimarket.dataset.lookup import choose_item
 from minimarket.pipeline.finder import Finder, as_finder
 from minimarket.pipeline.result import Result, result_files, write_result
 

@@ -10,12 +10,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, read_json, visible
 from minimarket.core.frame import Frame, as_frame
 from minimarket.core.pictures import read_aligned, read_values
 from minimarket.core.scene import Scene
+from minimarket.dataset.lookup import choose_item
 from minimarket.pipeline.finder import Finder, as_finder
 
 OBJECTS = "item_codes.yaml"

@@ -10,16 +10,17 @@ import h5py
 import msgspec
 import numpy as np
 
-from minimarket.core.dataset import RECORD, Item, open_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, checksum, visible, whole
 from minimarket.core.formats import CLOUD_SUFFIXES
-from minimarket.core.listing import Listed, finished_listing
+from minimarket.core.parallel import flushing
 from minimarket.core.processes import in_processes
+from minimarket.dataset.index import Listed, finished_listing
+from minimarket.dataset.item import Item, open_item
+from minimarket.dataset.schema import RECORD
 from minimarket.pipeline.cutting import Cut, has_steps, lots
 from minimarket.pipeline.groups import BY_GEOMETRY, BY_STEP, group_alike
 from minimarket.pipeline.hdf5 import CHUNK_KEYS, create_hdf5, describe, made_from, open_hdf5
-from minimarket.pipeline.parallel import flushing
 
 MAX_CHUNK_POINTS = 1_000_000
 _CLOUDS = tuple(map(os.fsencode, CLOUD_SUFFIXES))

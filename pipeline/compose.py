@@ -12,11 +12,11 @@ import numpy as np
 from minimarket.core.columns import side_by_side
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, checksum, refuse_overwrite, whole
+from minimarket.core.parallel import flushing
 from minimarket.core.processes import in_processes
 from minimarket.pipeline.composer import Composer
 from minimarket.pipeline.groups import VALIDATION_SHARE
 from minimarket.pipeline.hdf5 import SAMPLE_KEYS, create_hdf5, describe, made_from
-from minimarket.pipeline.parallel import flushing
 from minimarket.pipeline.sources import open_sources
 
 PAPER_POINTS = 2048

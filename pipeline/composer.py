@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import checksum
+from minimarket.dataset.lookup import choose_item
 from minimarket.pipeline.groups import BY_GEOMETRY, held_out
 from minimarket.pipeline.hdf5 import MAX_SAMPLE_POINTS
 from minimarket.pipeline.sources import EMPTY, Source

@@ -9,9 +9,10 @@ import numpy as np
 
 from minimarket.core.camera import moved
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import USUAL_VIEW, Item, View
 from minimarket.core.errors import MinimarketError
 from minimarket.core.processes import in_processes
+from minimarket.dataset.item import Item
+from minimarket.dataset.schema import USUAL_VIEW, View
 from minimarket.pipeline.density import thinned
 from minimarket.pipeline.groups import outline
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, refuse_overwrite
+from minimarket.core.parallel import in_order
 from minimarket.core.scene import Scene, find_scenes, read_scene, scene_name
+from minimarket.dataset.lookup import choose_item
 from minimarket.pipeline.finder import Finder, as_finder
-from minimarket.pipeline.parallel import in_order
 from minimarket.pipeline.result import Result, Thing, result_files, write_result
 
 

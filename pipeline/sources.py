@@ -9,10 +9,10 @@ import h5py
 import numpy as np
 
 from minimarket.core.code import as_code
-from minimarket.core.dataset import Item, finished_items
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import visible
 from minimarket.core.machine import allow_open_files
+from minimarket.dataset.item import Item, finished_items
 from minimarket.pipeline import hdf5
 from minimarket.pipeline.cutting import has_steps, sorted_view
 from minimarket.pipeline.groups import BY_GEOMETRY, BY_STEP, group_alike, outline

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from minimarket.core.dataset import RECORD, is_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, visible
 from minimarket.core.settings import read_yaml
+from minimarket.dataset.folders import is_item
+from minimarket.dataset.schema import RECORD
 from minimarket.pipeline.hdf5 import is_hdf5
 from minimarket.pipeline.runs import Run, is_run, open_run
 from minimarket.pipeline.spotter import recipe as spotter

@@ -14,9 +14,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from minimarket.core.dataset import as_matrix
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import FORMAT, check_format, write_bytes
+from minimarket.dataset.schema import as_matrix
 from minimarket.rig.config import RigConfig
 from minimarket.rig.devices import Snapshot
 

@@ -8,12 +8,6 @@ Box = tuple[slice, slice]
 """Rows and columns of a picture."""
 
 
-def spin(degrees: float) -> np.ndarray:
-    """4×4: a turn about z, anticlockwise seen from above. At a table angle, from the table's frame to the rig's."""
-    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    return np.array([[cos, -sin, 0, 0], [sin, cos, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
-
-
 def rim(radius: float, every: int) -> np.ndarray:
     """N×3 points round the platter's edge, `every` degrees apart."""
     angles = np.radians(np.arange(0, 360, every))

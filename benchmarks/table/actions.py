@@ -15,7 +15,8 @@ from benchmarks.table.inputs import Inputs, made_up_code
 from benchmarks.table.meter import forget_peak, peak_bytes, seconds
 from benchmarks.table.probe import add_up_delays
 from benchmarks.table.timing import Line
-from minimarket.core.dataset import RECORD, open_item
+from minimarket.dataset.item import open_item
+from minimarket.dataset.schema import RECORD
 from minimarket.rig.sim.products import PAPER_TARGET
 from tests.minimarket.console.helpers import Client
 

@@ -11,7 +11,8 @@ from benchmarks.table.floors import backbone_flops, files_in
 from benchmarks.table.inputs import FRAME, LEAST_SPOTTER, VAST, Inputs, made_up_code
 from benchmarks.table.peers import POINTS
 from benchmarks.table.timing import Command
-from minimarket.core.dataset import RECORD, open_dataset
+from minimarket.dataset.item import open_dataset
+from minimarket.dataset.schema import RECORD
 from minimarket.rig.sim.products import PAPER_TARGET
 
 RIG, HDF5, TORCH, ONNX = "open3d cv2 numba", "numpy h5py", "torch numba h5py", "onnxruntime cv2 numba"

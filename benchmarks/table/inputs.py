@@ -15,11 +15,12 @@ import minimarket
 from benchmarks.table.peers import POINTS
 from minimarket.core.cloud import Cloud
 from minimarket.core.code import with_check_digit
-from minimarket.core.dataset import RECORD, Item, View, encode_record, open_dataset, open_item
 from minimarket.core.files import checksum
 from minimarket.core.frame import Frame
 from minimarket.core.pcd import encode_pcd, write_pcd
 from minimarket.core.scene import Scene, write_scene
+from minimarket.dataset.item import Item, open_dataset, open_item
+from minimarket.dataset.schema import RECORD, View, encode_record
 from minimarket.rig.config import read_rig
 from minimarket.rig.sim.products import PAPER_TARGET, catalogue
 

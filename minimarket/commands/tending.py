@@ -23,7 +23,7 @@ def check(
 
     It finds missing, damaged and duplicate views, and one product under two codes.
     """
-    from minimarket.rig.capture import checking
+    from minimarket.dataset import check as checking
 
     with progress_bars() as progress:
         checked = checking.check(dataset, progress, workers=workers)
@@ -53,7 +53,7 @@ def rename(
     json: Json = False,
 ) -> None:
     """Give an item another name or code."""
-    from minimarket.exchange.renaming import rename_item
+    from minimarket.dataset.rename import rename_item
 
     listed = rename_item(dataset, item, name=name, code=code)
     if json:
@@ -71,7 +71,7 @@ def remove(
     json: Json = False,
 ) -> None:
     """Take an item out of a dataset. `restore` puts it back."""
-    from minimarket.exchange.removing import REMOVED, remove_damaged_views, remove_item
+    from minimarket.dataset.remove import REMOVED, remove_damaged_views, remove_item
 
     if damaged:
         files = [view.file for view in remove_damaged_views(dataset, item)]
@@ -95,7 +95,7 @@ def restore(
     json: Json = False,
 ) -> None:
     """Put back an item that `remove` or `import` took out."""
-    from minimarket.exchange.removing import restore_item
+    from minimarket.dataset.remove import restore_item
 
     listed = restore_item(dataset, item, swap=swap)
     if json:

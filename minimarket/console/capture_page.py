@@ -18,13 +18,13 @@ from minimarket.console.shelf import Shelf, caption
 from minimarket.core.code import parse_code
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
-from minimarket.core.listing import Listed
 from minimarket.core.scanned import scanned_code, typed_code
+from minimarket.dataset.index import Listed
+from minimarket.dataset.resting_poses import next_stance
 from minimarket.rig.capture.barcodes import WrongCode
 from minimarket.rig.capture.capturing import Captured, capture
 from minimarket.rig.capture.events import Event, Saved
 from minimarket.rig.capture.shopping import ShoppingList, Wanted, read_shopping_list
-from minimarket.rig.capture.stances import next_stance
 from minimarket.rig.capture.takes import FLAGS
 from minimarket.rig.config import read_rig
 from minimarket.rig.devices import DeviceFault

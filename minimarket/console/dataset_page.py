@@ -14,14 +14,15 @@ from minimarket.console.replies import jpeg, readable, reply
 from minimarket.console.shelf import Shelf, bright_pictures, caption, stamp
 from minimarket.core.camera import moved
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import SHEET, Item, Matrix, View, open_item
 from minimarket.core.errors import MinimarketError
-from minimarket.core.listing import Listed
 from minimarket.core.pictures import encode_picture, read_color, read_values
-from minimarket.exchange.fusing import fused_cloud
-from minimarket.exchange.removing import Removed, remove_item, removed_items, restore_item
+from minimarket.dataset.fuse import fused_cloud
+from minimarket.dataset.index import Listed
+from minimarket.dataset.item import Item, open_item
+from minimarket.dataset.remove import Removed, remove_item, removed_items, restore_item
+from minimarket.dataset.resting_poses import stance_folder
+from minimarket.dataset.schema import SHEET, Matrix, View
 from minimarket.pipeline.drawing import BACKDROP, as_picture
-from minimarket.rig.capture.stances import stance_folder
 
 MOST_POINTS = 200_000
 _FUSED_VIEWS = 48

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from minimarket.console.replies import readable
-from minimarket.core.dataset import RECORD
 from minimarket.core.formats import CLOUD_SUFFIXES
+from minimarket.dataset.schema import RECORD
 from minimarket.pipeline import runs
 
 DEEPEST = 3

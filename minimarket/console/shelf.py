@@ -8,10 +8,12 @@ from typing import Any
 import msgspec
 
 from minimarket.console.replies import readable
-from minimarket.core.dataset import RECORD, InsideItem, Item, View, open_item, refuse_non_dataset
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import FORMAT, read_json
-from minimarket.core.listing import Listed, list_items
+from minimarket.dataset.folders import refuse_non_dataset
+from minimarket.dataset.index import Listed, list_items
+from minimarket.dataset.item import Item, open_item
+from minimarket.dataset.schema import RECORD, InsideItem, View
 
 
 class Shelf:

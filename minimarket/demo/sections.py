@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from minimarket.core.dataset import Item
+from minimarket.dataset.item import Item
 from minimarket.pipeline.drawing import annotate, as_picture
 from minimarket.pipeline.evaluate import Evaluation, summarise
 from minimarket.pipeline.page import Html, figure, row, section, table, tag

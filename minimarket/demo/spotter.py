@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from minimarket.core.dataset import finished_items
 from minimarket.core.errors import Progress
+from minimarket.dataset.item import finished_items
 from minimarket.demo.lesson import Course, Lesson
 from minimarket.pipeline.drawing import annotate
 from minimarket.pipeline.page import Html, figure, row, section, table

@@ -5,10 +5,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
-from minimarket.core.dataset import Item, is_item, open_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, read_json, write_bytes, write_json
 from minimarket.core.scene import read_scene, write_scene
+from minimarket.dataset.folders import is_item
+from minimarket.dataset.item import Item, open_item
 from minimarket.demo import sections
 from minimarket.demo.lesson import Course, Lesson
 from minimarket.pipeline.evaluate import Evaluation, score_result, summarise

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from isal import isal_zlib
 
-from minimarket.core.dataset import RECORD, SHEET, Item, choose_item, encode_record, finished_items, open_dataset
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, refuse_overwrite, whole
+from minimarket.core.parallel import in_order
+from minimarket.dataset.item import Item, finished_items, open_dataset
+from minimarket.dataset.lookup import choose_item
+from minimarket.dataset.schema import RECORD, SHEET, encode_record
+from minimarket.dataset.verify import damage
 from minimarket.exchange.staging import item_files
 from minimarket.pipeline.page import as_markdown
-from minimarket.pipeline.parallel import in_order
-from minimarket.rig.capture.inspecting import damage
 
 CARD = "README.md"
 

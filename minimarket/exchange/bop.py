@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 import yaml
 
-from minimarket.core.dataset import Item
 from minimarket.core.errors import MinimarketError, Progress
 from minimarket.core.files import write_bytes, write_json
 from minimarket.core.frame import Frame
 from minimarket.core.pictures import write_picture
 from minimarket.core.processes import in_processes
+from minimarket.dataset.item import Item
 from minimarket.exchange.labelled import Instance, Labelled, box
 from minimarket.exchange.layouts import CocoFile, provenance
 from minimarket.exchange.meshing import item_mesh

@@ -9,16 +9,18 @@ from typing import Literal
 
 import msgspec
 
-from minimarket.core.dataset import open_item, refuse_non_dataset, tidy_name
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, visible
 from minimarket.core.formats import RECORDINGS
-from minimarket.core.listing import Listed, list_items
 from minimarket.core.locks import exclusive, item_lock
 from minimarket.core.partial import flush_names, whole_folder
 from minimarket.core.processes import in_processes
 from minimarket.core.scanned import typed_code
-from minimarket.exchange.removing import set_aside
+from minimarket.dataset.folders import refuse_non_dataset
+from minimarket.dataset.index import Listed, list_items
+from minimarket.dataset.item import open_item
+from minimarket.dataset.remove import set_aside
+from minimarket.dataset.schema import tidy_name
 from minimarket.exchange.staging import holds, stage_item, stage_recording, stage_scene
 from minimarket.exchange.survey import Offered, Survey, survey
 from minimarket.exchange.trees import Tree

@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 from msgspec.structs import replace
 
-from minimarket.core.dataset import Item
 from minimarket.core.errors import Progress
 from minimarket.core.frame import Frame
 from minimarket.core.machine import cores
+from minimarket.core.parallel import in_order
+from minimarket.dataset.item import Item
 from minimarket.pipeline.groups import held_out
-from minimarket.pipeline.parallel import in_order
 from minimarket.pipeline.sources import EMPTY, Views
 from minimarket.pipeline.synth.compositor import Canvas, Patch
 from minimarket.pipeline.synth.cutouts import item_sprites

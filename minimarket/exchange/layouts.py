@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 import yaml
 
-from minimarket.core.dataset import Item
 from minimarket.core.errors import Progress
 from minimarket.core.files import write_bytes
 from minimarket.core.pictures import write_picture
+from minimarket.dataset.item import Item
 from minimarket.exchange.labelled import Instance, Labelled, box
 
 _FINER = 4

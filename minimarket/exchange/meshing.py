@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pykdtree.kdtree import KDTree
 
-from minimarket.core.dataset import Item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike, refuse_overwrite, write_bytes
 from minimarket.core.pcd import encode_pcd
+from minimarket.dataset.fuse import fused_cloud, fused_with_sides
+from minimarket.dataset.item import Item
 from minimarket.exchange.archive import chosen_items
-from minimarket.exchange.fusing import fused_cloud, fused_with_sides
 
 if TYPE_CHECKING:
     import trimesh

@@ -12,7 +12,6 @@ import numpy as np
 from msgspec import structs
 
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import RECORD, SHEET, Item, ItemRecord, View
 from minimarket.core.errors import MinimarketError, Progress
 from minimarket.core.files import checksum, read_json
 from minimarket.core.formats import read_view
@@ -21,10 +20,12 @@ from minimarket.core.pcd import encode_pcd, write_pcd
 from minimarket.core.pictures import read_color
 from minimarket.core.processes import in_processes
 from minimarket.core.scene import Scene, read_scene, write_scene
+from minimarket.dataset.item import Item
+from minimarket.dataset.schema import RECORD, SHEET, ItemRecord, View
+from minimarket.dataset.verify import damage
 from minimarket.exchange.published import shots
 from minimarket.exchange.survey import Offered, file_names
 from minimarket.exchange.trees import Tree
-from minimarket.rig.capture.inspecting import damage
 
 _LOT = 300
 _COMPANIONS = re.compile(rf"(pose[0-9]+/)?{re.escape(SHEET)}|pose[0-9]+/{re.escape(RECORD)}")

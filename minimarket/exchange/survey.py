@@ -8,10 +8,11 @@ from pathlib import PurePosixPath
 import msgspec
 
 from minimarket.core.code import parse_code
-from minimarket.core.dataset import RECORD, SCENES, ItemRecord, are_results
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import composed, read_json
 from minimarket.core.formats import CLOUD_SUFFIXES
+from minimarket.dataset.folders import SCENES, are_results
+from minimarket.dataset.schema import RECORD, ItemRecord
 from minimarket.exchange.published import identify
 from minimarket.exchange.trees import Tree
 from minimarket.rig.config import SIM

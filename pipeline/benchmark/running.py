@@ -7,11 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError, Progress
 from minimarket.core.files import checksum, visible
-from minimarket.core.listing import Listed
 from minimarket.core.scene import read_scene
+from minimarket.dataset.index import Listed
+from minimarket.dataset.lookup import choose_item
 from minimarket.pipeline.benchmark.pictures import draw_truth
 from minimarket.pipeline.benchmark.plan import COLORS, Plan
 from minimarket.pipeline.benchmark.records import STUDY, Folder, Job, Judging, Row, Study

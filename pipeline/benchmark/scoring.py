@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from minimarket.core.errors import Progress
+from minimarket.core.parallel import in_order
 from minimarket.core.scene import read_scene
 from minimarket.pipeline.benchmark.pictures import draw_mask
 from minimarket.pipeline.benchmark.records import ALARM_SHARE, Judging, SceneScores, Scores
 from minimarket.pipeline.composer import Composer, Placed
 from minimarket.pipeline.evaluate import SceneScore, score_result, summarise
-from minimarket.pipeline.parallel import in_order
 from minimarket.pipeline.points.colors import ColorClassifier
 from minimarket.pipeline.points.finder import Classifier, TiledFinder
 from minimarket.pipeline.points.network import point_scores

@@ -8,12 +8,12 @@ from pykdtree.kdtree import KDTree
 
 from minimarket.core.cloud import Cloud
 from minimarket.core.errors import MinimarketError
+from minimarket.core.parallel import in_order
 from minimarket.core.scene import Scene
 from minimarket.core.settings import validate
 from minimarket.models import registry
 from minimarket.pipeline.density import filled_in, spacing, thinned
 from minimarket.pipeline.groups import components
-from minimarket.pipeline.parallel import in_order
 from minimarket.pipeline.points import network as net
 from minimarket.pipeline.points.recipe import Recipe
 from minimarket.pipeline.points.samples import Sample

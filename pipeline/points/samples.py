@@ -12,9 +12,9 @@ import numpy as np
 from pykdtree.kdtree import KDTree
 
 from minimarket.core.code import as_code, parse_code
-from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError, Progress
 from minimarket.core.files import checksum
+from minimarket.dataset.lookup import choose_item
 from minimarket.pipeline import hdf5
 from minimarket.pipeline.composer import Composer, Placed
 from minimarket.pipeline.density import spacing

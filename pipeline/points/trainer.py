@@ -18,8 +18,8 @@ import torch
 
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike
+from minimarket.core.parallel import in_order
 from minimarket.models.batch import Batch
-from minimarket.pipeline.parallel import in_order
 from minimarket.pipeline.points import network as net
 from minimarket.pipeline.points.learner import Learner
 from minimarket.pipeline.points.recipe import Recipe

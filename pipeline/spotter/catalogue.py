@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
-from minimarket.core.listing import list_removed
+from minimarket.dataset.index import list_removed
+from minimarket.dataset.lookup import choose_item
 from minimarket.pipeline.spotter.store import Store
 
 

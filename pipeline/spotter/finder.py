@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.frame import Frame, as_frame
 from minimarket.core.machine import cores
 from minimarket.core.reproject import Framed, framed
 from minimarket.core.scene import Scene
+from minimarket.dataset.lookup import choose_item
 from minimarket.pipeline.result import Result, Vector, make_things
 from minimarket.pipeline.runs import Run
 from minimarket.pipeline.spotter.grouping import group

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from minimarket.core.dataset import Item, choose_item, finished_items
 from minimarket.core.errors import Progress
 from minimarket.core.files import PathLike, checksum
+from minimarket.dataset.item import Item, finished_items
+from minimarket.dataset.lookup import choose_item
 from minimarket.pipeline.runs import Run, RunRecord, is_run, open_run, training_run
 from minimarket.pipeline.spotter import examples, weights
 from minimarket.pipeline.spotter.catalogue import carried_over

@@ -6,13 +6,14 @@ import cv2
 import numpy as np
 
 from minimarket.core.camera import moved
-from minimarket.core.dataset import Item, View
 from minimarket.core.errors import MinimarketError
 from minimarket.core.estimate_camera import MIN_POINTS, find_viewpoint
 from minimarket.core.frame import Frame
 from minimarket.core.imaging import filled, resized
 from minimarket.core.pictures import read_color, read_values
 from minimarket.core.reproject import photograph, seen_through
+from minimarket.dataset.item import Item
+from minimarket.dataset.schema import View
 from minimarket.pipeline.synth.seeded import make
 
 _LONGEST = 240

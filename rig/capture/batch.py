@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from minimarket.core.dataset import choose_item
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike
 from minimarket.core.scanned import scanned_code
+from minimarket.dataset.lookup import choose_item
 from minimarket.rig.capture.capturing import Captured, capture
 from minimarket.rig.capture.events import Listener, ignore
 from minimarket.rig.capture.shopping import ShoppingList, Wanted

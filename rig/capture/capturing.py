@@ -8,19 +8,20 @@ from pathlib import Path
 import msgspec
 
 from minimarket.core.code import parse_code
-from minimarket.core.dataset import MAX_STANCES, SHEET, Item, ItemRecord, tidy_name
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike
 from minimarket.core.machine import cores
 from minimarket.core.partial import NO_ROOM
 from minimarket.core.settings import validate
+from minimarket.dataset.item import Item
+from minimarket.dataset.resting_poses import join_stance, stance_folder
+from minimarket.dataset.schema import MAX_STANCES, SHEET, ItemRecord, tidy_name
 from minimarket.rig.assembly import Rig, assemble
 from minimarket.rig.calibrated import Calibration, read_calibration
 from minimarket.rig.capture.barcodes import CodeWatch
 from minimarket.rig.capture.draft import open_draft
 from minimarket.rig.capture.events import Event, Listener, Saved, ignore
 from minimarket.rig.capture.recorder import Recorder
-from minimarket.rig.capture.stances import join_stance, stance_folder
 from minimarket.rig.capture.station import Station
 from minimarket.rig.capture.verdict import Verdict, judge
 from minimarket.rig.config import Plan, read_rig, rig_path

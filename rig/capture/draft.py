@@ -9,24 +9,16 @@ from typing import Any
 import numpy as np
 
 from minimarket.core.code import as_code
-from minimarket.core.dataset import (
-    RECORD,
-    Item,
-    ItemRecord,
-    Picture,
-    View,
-    as_matrix,
-    is_item,
-    open_item,
-    refuse_non_dataset,
-)
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import checksum, write_bytes
-from minimarket.core.listing import list_items
 from minimarket.core.locks import item_lock
 from minimarket.core.partial import PARTIAL, flush, flush_names
-from minimarket.rig.capture.inspecting import damage
-from minimarket.rig.capture.stances import join_stance, next_stance, refuse_another_stance, stance_folder
+from minimarket.dataset.folders import is_item, refuse_non_dataset
+from minimarket.dataset.index import list_items
+from minimarket.dataset.item import Item, open_item
+from minimarket.dataset.resting_poses import join_stance, next_stance, refuse_another_stance, stance_folder
+from minimarket.dataset.schema import RECORD, ItemRecord, Picture, View, as_matrix
+from minimarket.dataset.verify import damage
 from minimarket.rig.capture.takes import Take
 
 PICTURES = "pictures"

@@ -12,8 +12,8 @@ import charset_normalizer
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
 from minimarket.core.formats import MESH_SUFFIXES
-from minimarket.core.listing import list_items
 from minimarket.core.scanned import saved_code
+from minimarket.dataset.index import list_items
 
 MAX_BYTES = 5_000_000
 

@@ -6,17 +6,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from minimarket.core.camera import moved
+from minimarket.core.camera import moved, spin
 from minimarket.core.cloud import Cloud
 from minimarket.core.errors import MinimarketError
+from minimarket.dataset.register import likely_turns
 from minimarket.rig.assembly import Rig
 from minimarket.rig.calibrated import Calibration
 from minimarket.rig.capture.cutting import Cutter
 from minimarket.rig.capture.draft import Draft
 from minimarket.rig.capture.knocks import KNOCK, displacement
-from minimarket.rig.capture.matching import FINE_TURNS, likely_turns, looks_the_same, misfits
+from minimarket.rig.capture.matching import FINE_TURNS, looks_the_same, misfits
 from minimarket.rig.devices import Snapshot
-from minimarket.rig.geometry import spin
 
 T = TypeVar("T")
 

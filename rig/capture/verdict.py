@@ -8,8 +8,9 @@ import msgspec
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from minimarket.core.dataset import SHEET, Item
 from minimarket.core.pictures import read_color, read_values, write_picture
+from minimarket.dataset.item import Item
+from minimarket.dataset.schema import SHEET
 from minimarket.rig.capture.takes import FLAGS, depth_share
 
 _COLUMNS = 10

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from minimarket.core.camera import look_at, moved
-from minimarket.rig.geometry import spin
+from minimarket.core.camera import look_at, moved, spin
 from minimarket.rig.sim.things import Thing, box_sides, joined, sheet
 
 _GAP = 0.001

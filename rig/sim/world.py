@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from minimarket.core.camera import Pinhole
+from minimarket.core.camera import Pinhole, spin
 from minimarket.rig.calibrated import CalibratedCamera, Calibration, EmptyTable, Volume
 from minimarket.rig.config import RigConfig
 from minimarket.rig.devices import Snapshot
-from minimarket.rig.geometry import Box, spin
+from minimarket.rig.geometry import Box
 from minimarket.rig.sim import sensor
 from minimarket.rig.sim.render import Canvas, draw
 from minimarket.rig.sim.room import empty_room

@@ -5,10 +5,11 @@ import numpy as np
 
 from minimarket.core.camera import Pinhole, look_at, moved
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import Item, ItemRecord, View, as_matrix
 from minimarket.core.frame import Frame
 from minimarket.core.pcd import write_pcd
 from minimarket.core.scene import Scene
+from minimarket.dataset.item import Item
+from minimarket.dataset.schema import ItemRecord, View, as_matrix
 
 RED, GREEN, BLUE = "5410126116953", "5034660021445", "0036000291452"
 COLORS = {RED: (210, 30, 30), GREEN: (30, 200, 40), BLUE: (30, 40, 210)}

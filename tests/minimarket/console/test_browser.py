@@ -10,8 +10,9 @@ from playwright.sync_api import expect
 
 import minimarket
 from minimarket.console import try_page
-from minimarket.core.dataset import Item, ItemRecord, open_item
 from minimarket.core.scene import read_scene, write_scene
+from minimarket.dataset.item import Item, open_item
+from minimarket.dataset.schema import ItemRecord
 from minimarket.pipeline.result import Result, make_things
 from minimarket.pipeline.runs import RunRecord, training_run
 from minimarket.rig.sim.faults import Fault

@@ -1,5 +1,5 @@
 from minimarket.console.shelf import bright_pictures
-from minimarket.core.dataset import open_item
+from minimarket.dataset.item import open_item
 from minimarket.rig.sim.groceries import built_in
 from minimarket.rig.sim.world import World
 from tests.pipeline.made_up import RED, write_item

@@ -10,10 +10,10 @@ from pycocotools.coco import COCO
 import minimarket
 from benchmarks.bop_poses import misfits
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import open_dataset, open_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.pcd import write_pcd
 from minimarket.core.pictures import read_color, read_values
+from minimarket.dataset.item import open_dataset, open_item
 from minimarket.exchange.labelled import split_views
 from minimarket.exchange.layouts import polygon
 from minimarket.pipeline.result import Result, make_things

@@ -8,9 +8,9 @@ import trimesh
 
 import minimarket
 from minimarket.core.code import parse_code
-from minimarket.core.dataset import open_dataset, open_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.scene import write_scene
+from minimarket.dataset.item import open_dataset, open_item
 from minimarket.exchange.importing import Conflicts, import_data
 from minimarket.exchange.published import published_codes
 from minimarket.pipeline.result import Result, write_result

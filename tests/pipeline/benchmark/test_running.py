@@ -6,11 +6,11 @@ import pytest
 from typer.testing import CliRunner
 
 from minimarket.cli import app
-from minimarket.core import listing
-from minimarket.core.dataset import open_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.pcd import write_pcd
 from minimarket.core.scene import write_scene
+from minimarket.dataset import index as listing
+from minimarket.dataset.item import open_item
 from minimarket.pipeline.benchmark.plan import COLORS, benchmark_names, read_plan
 from minimarket.pipeline.benchmark.running import claimed
 from tests.pipeline.made_up import BLUE, GREEN, RED, squares, write_item

@@ -6,9 +6,9 @@ from typer.testing import CliRunner
 
 import minimarket
 from minimarket.cli import app
-from minimarket.core.dataset import open_item
-from minimarket.rig.capture.checking import Checked, check
-from minimarket.rig.geometry import spin
+from minimarket.core.camera import spin
+from minimarket.dataset.check import Checked, check
+from minimarket.dataset.item import open_item
 from minimarket.rig.sim.groceries import built_in
 from minimarket.rig.sim.products import PAPER_DISTRACTOR
 from minimarket.rig.sim.world import World
@@ -35,7 +35,7 @@ def found(dataset):
 
 
 def test_workers_find_the_same_whether_they_share_items_or_one_items_views(dataset, monkeypatch):
-    monkeypatch.setattr("minimarket.rig.capture.inspecting._LOT", 5)
+    monkeypatch.setattr("minimarket.dataset.verify._LOT", 5)
     (dataset / CODE / "pictures/b_s003_mask.png").write_bytes(b"")
     shutil.copytree(dataset / PAPER_DISTRACTOR, dataset / "copy")
     for path, kinds in ((dataset, ["damaged", "duplicate", "duplicate"]), (dataset / CODE, ["damaged"])):

@@ -6,11 +6,11 @@ import yaml
 from typer.testing import CliRunner
 
 from minimarket.cli import app
-from minimarket.core.dataset import open_dataset
 from minimarket.core.errors import MinimarketError
+from minimarket.dataset.check import Checked, check
+from minimarket.dataset.item import open_dataset
 from minimarket.rig.calibrated import write_calibration
 from minimarket.rig.capture.capturing import capture
-from minimarket.rig.capture.checking import Checked, check
 from minimarket.rig.config import read_rig
 from minimarket.rig.sim.world import World
 from tests.rig.capture.small import CODE, small_config, small_settings

@@ -3,14 +3,14 @@ from concurrent.futures import wait
 import numpy as np
 import pytest
 
-from minimarket.core.dataset import open_item
+from minimarket.core.camera import spin
 from minimarket.core.errors import MinimarketError
+from minimarket.dataset.check import check
+from minimarket.dataset.item import open_item
 from minimarket.rig.capture.capturing import record_item
-from minimarket.rig.capture.checking import check
 from minimarket.rig.capture.events import Restarted, Resumed, Retaking, Saved
 from minimarket.rig.capture.recorder import Recorder
 from minimarket.rig.config import TableConfig
-from minimarket.rig.geometry import spin
 from minimarket.rig.sim.faults import Fault
 from minimarket.rig.sim.groceries import build, built_in
 from minimarket.rig.sim.products import PAPER_DISTRACTOR, catalogue

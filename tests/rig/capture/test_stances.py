@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import minimarket
-from minimarket.core.dataset import open_item
 from minimarket.core.errors import MinimarketError
+from minimarket.dataset.item import open_item
 from minimarket.rig.capture import capturing
 from minimarket.rig.capture.events import Saved
 from minimarket.rig.sim.groceries import built_in

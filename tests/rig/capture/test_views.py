@@ -4,10 +4,9 @@ import cv2
 import numpy as np
 import pytest
 
-from minimarket.core.camera import moved
+from minimarket.core.camera import moved, spin
 from minimarket.core.pictures import read_color, read_values
 from minimarket.rig.config import Plan, read_rig
-from minimarket.rig.geometry import spin
 from minimarket.rig.sim import sensor
 from minimarket.rig.sim.groceries import build, built_in
 from minimarket.rig.sim.products import catalogue

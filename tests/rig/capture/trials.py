@@ -12,14 +12,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from minimarket.core.dataset import open_item
+from minimarket.core.camera import spin
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import checksum
 from minimarket.core.pcd import encode_pcd
+from minimarket.dataset.check import check
+from minimarket.dataset.item import open_item
 from minimarket.rig.capture.capturing import record_item
-from minimarket.rig.capture.checking import check
 from minimarket.rig.capture.cutting import Cutter
-from minimarket.rig.geometry import spin
 from minimarket.rig.sim.faults import Fault, Faults
 from minimarket.rig.sim.groceries import built_in
 from minimarket.rig.sim.products import PAPER_DISTRACTOR, PAPER_TARGET, catalogue

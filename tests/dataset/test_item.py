@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import Item, ItemRecord, View, choose_item, finished_items, open_dataset
 from minimarket.core.errors import MinimarketError
 from minimarket.core.pcd import write_pcd
+from minimarket.dataset.item import Item, finished_items, open_dataset
+from minimarket.dataset.lookup import choose_item
+from minimarket.dataset.schema import ItemRecord, View
 
 POINTS = np.random.default_rng(0).uniform(0.4, 0.5, (50, 3)).astype(np.float32)
 

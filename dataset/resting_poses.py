@@ -7,8 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from minimarket.core.dataset import Item, ItemRecord, View, is_item, open_item
 from minimarket.core.errors import MinimarketError
+from minimarket.dataset.folders import is_item
+from minimarket.dataset.item import Item, open_item
+from minimarket.dataset.schema import ItemRecord, View
 
 
 def stance_folder(item: Path, stance: int) -> Path:

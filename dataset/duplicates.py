@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from pykdtree.kdtree import KDTree
 
-from minimarket.core.camera import moved
+from minimarket.core.camera import moved, spin
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import Item, open_item
 from minimarket.core.errors import Progress
 from minimarket.core.machine import cores
 from minimarket.core.voxels import sums_by, voxel_of_each
-from minimarket.rig.geometry import spin
+from minimarket.dataset.item import Item, open_item
+from minimarket.dataset.register import likely_turns
 
 _VIEWS = 32
 _SAME_SIZE = 0.004
@@ -81,8 +81,6 @@ def look_alikes(outsides: Mapping[Path, Outside], progress: Progress) -> list[tu
 
 def strangeness(first: Item, second: Item) -> float:
     """The share of one item's points that have another colour on the other, at the best turn."""
-    from minimarket.rig.capture.matching import likely_turns  # Most datasets have no pair that needs OpenCV loaded.
-
     one, other = _fused(first, _VIEWS), _fused(second, _VIEWS)
     if one is None or other is None:
         return 1.0

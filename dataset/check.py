@@ -6,22 +6,25 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from minimarket.core.code import as_code
-from minimarket.core.dataset import MAX_STANCES, RECORD, Item, item_folders, open_item
 from minimarket.core.errors import MinimarketError, NewerFormat, Progress, silent
 from minimarket.core.files import PathLike, visible
 from minimarket.core.formats import CLOUD_SUFFIXES
 from minimarket.core.processes import in_processes
-from minimarket.rig.capture.inspecting import inspect_all
-from minimarket.rig.capture.stances import stance_folder
+from minimarket.dataset.folders import item_folders
+from minimarket.dataset.item import Item, open_item
+from minimarket.dataset.resting_poses import stance_folder
+from minimarket.dataset.schema import MAX_STANCES, RECORD
+from minimarket.dataset.verify import inspect_all
 
 if TYPE_CHECKING:
-    from minimarket.rig.capture.twice import Outside
+    from minimarket.dataset.duplicates import Outside
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -95,7 +98,7 @@ def _report(folder: Path, workers: int, has_rivals: bool) -> _Report:
         if None not in (shot := (view.camera, view.group, view.level)) and shots.setdefault(shot, at) != at:
             report.repeats.add(at)
     if has_rivals and item.record.complete and not faults:
-        from minimarket.rig.capture.twice import outside
+        from minimarket.dataset.duplicates import outside
 
         report.outside = outside(item)
     return report
@@ -103,14 +106,22 @@ def _report(folder: Path, workers: int, has_rivals: bool) -> _Report:
 
 def _again(item: Item, stance: int = 1, unfinished: Item | None = None) -> str:
     """The command that captured the item. To go on with an `unfinished` one, it needs the same steps."""
-    from minimarket.rig.config import SIM, read_rig
-
     words, rig = [f"minimarket capture {item.key} {_in_dataset(item)}"], (unfinished or item).record.rig or {}
-    if item.record.simulated and rig.get("cameras") == read_rig(SIM).model_dump(mode="json")["cameras"]:
+    if item.record.simulated and _placements(rig) == _placements(_built_in_rig()):
         words.append("--rig sim")
     if unfinished and (steps := _plan(unfinished)[0]):
         words.append(f"--steps {steps}")
     return " ".join(words + [f"--pose {stance}"] * (stance > 1))
+
+
+def _built_in_rig() -> dict[str, Any]:
+    import yaml
+
+    return yaml.safe_load((resources.files("minimarket.configs") / "rigs" / "paper.yaml").read_bytes())
+
+
+def _placements(rig: dict[str, Any]) -> list[tuple[object, object]]:
+    return [(camera.get("name"), camera.get("placement")) for camera in rig.get("cameras", [])]
 
 
 def _in_dataset(item: Item) -> str:
@@ -213,7 +224,7 @@ def _plan(item: Item) -> tuple[int, int, int]:
 def _same_products(outsides: dict[Path, "Outside"], progress: Progress) -> Iterator[Finding]:
     if len(outsides) < 2:
         return
-    from minimarket.rig.capture.twice import look_alikes
+    from minimarket.dataset.duplicates import look_alikes
 
     for first, second in look_alikes(outsides, progress):
         repair = (

@@ -3,9 +3,9 @@ import json
 import pytest
 
 import minimarket
-from minimarket.core.dataset import open_item
 from minimarket.core.errors import MinimarketError
-from minimarket.core.listing import list_items
+from minimarket.dataset.index import list_items
+from minimarket.dataset.item import open_item
 from tests.pipeline.made_up import BLUE, GREEN, RED, write_dataset, write_item
 
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from minimarket.core.dataset import RECORD, REMOVED, View, choose_item, finished_items
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
-from minimarket.core.listing import Listed, list_items, list_removed
 from minimarket.core.locks import item_lock
-from minimarket.rig.capture.inspecting import damage
+from minimarket.dataset.index import Listed, list_items, list_removed
+from minimarket.dataset.item import finished_items
+from minimarket.dataset.lookup import choose_item
+from minimarket.dataset.schema import RECORD, REMOVED, View
+from minimarket.dataset.verify import damage
 
 _WHEN = "%Y%m%d-%H%M%S-%f"
 

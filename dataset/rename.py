@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from minimarket.core.dataset import open_item, tidy_name
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
-from minimarket.core.listing import Listed, list_items
 from minimarket.core.locks import item_lock
 from minimarket.core.scanned import typed_code
-from minimarket.exchange.removing import find_item
+from minimarket.dataset.index import Listed, list_items
+from minimarket.dataset.item import open_item
+from minimarket.dataset.remove import find_item
+from minimarket.dataset.schema import tidy_name
 
 
 def rename_item(dataset: PathLike, item: str, *, name: str | None = None, code: str | None = None) -> Listed:

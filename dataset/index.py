@@ -9,10 +9,12 @@ from typing import Generic, Literal, TypeVar
 import msgspec
 
 from minimarket.core.code import as_code, parse_code
-from minimarket.core.dataset import RECORD, REMOVED, finished_items, item_folders, open_dataset, open_item
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import FORMAT, PathLike, own_name, read_json, visible, visible_names, write_bytes
-from minimarket.core.tally import Tally, tally, without_views
+from minimarket.dataset.folders import item_folders
+from minimarket.dataset.item import finished_items, open_dataset, open_item
+from minimarket.dataset.schema import RECORD, REMOVED
+from minimarket.dataset.tally import Tally, tally, without_views
 
 T = TypeVar("T")
 

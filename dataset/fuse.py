@@ -5,11 +5,12 @@ from functools import partial
 import numpy as np
 
 from minimarket.core.cloud import Cloud
-from minimarket.core.dataset import USUAL_VIEW, Item, View
 from minimarket.core.errors import MinimarketError
 from minimarket.core.machine import cores
+from minimarket.core.parallel import in_order
 from minimarket.core.voxels import sums_by, voxel_of_each
-from minimarket.pipeline.parallel import in_order
+from minimarket.dataset.item import Item
+from minimarket.dataset.schema import USUAL_VIEW, View
 
 _GREY = 170
 _POINTS_AT_ONCE = 1_000_000

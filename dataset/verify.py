@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 
-from minimarket.core.dataset import Item, View
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import checksum
 from minimarket.core.processes import in_processes
+from minimarket.dataset.item import Item
+from minimarket.dataset.schema import View
 
 Damage = tuple[str, str]
 """`missing` or `damaged`, and the file's name."""

@@ -1,0 +1,1 @@
+"""The dataset on disk: reading, verifying, editing and fusing items."""
