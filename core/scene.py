@@ -19,6 +19,9 @@ from minimarket.core.formats import CLOUD_SUFFIXES, read_scene_cloud
 from minimarket.core.frame import Frame, as_frame, seems_of_another_size
 from minimarket.core.pictures import read_aligned, read_values, write_picture
 
+_POSES = "poses.json"
+_FARTHEST_POSE = 20
+"""Metres. A pose in millimetres is further than this."""
 _Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e6)]
 _Finite = Annotated[float, msgspec.Meta(gt=-1e6, lt=1e6)]
 
@@ -31,6 +34,7 @@ class _Record(msgspec.Struct, kw_only=True):
     depth_scale: _Positive
     distortion: tuple[_Finite, _Finite, _Finite, _Finite, _Finite] | None = None
     items: dict[int, str | int] = {}
+    ignore: tuple[int, ...] = ()
     width: int | None = None
     height: int | None = None
 
@@ -44,6 +48,10 @@ class Scene:
     """The true label of each point of `cloud`, if the scene is labelled."""
     items: dict[int, str] = field(default_factory=dict)
     """Label to code. Each copy of an item has its own label."""
+    ignore: tuple[int, ...] = ()
+    """Labels that count neither as an item nor as background."""
+    poses: dict[int, np.ndarray] = field(default_factory=dict)
+    """Label to the true 4×4 from the item's frame to the scene's, where that is known."""
 
     @cached_property
     def cloud(self) -> Cloud:
@@ -94,6 +102,11 @@ def write_scene(folder: PathLike, scene: Scene) -> None:
         numbers["distortion"] = list(map(float, lens.distortion))
     if seems_of_another_size(lens):
         numbers |= {"width": lens.width, "height": lens.height}
+    if scene.ignore:
+        numbers["ignore"] = scene.ignore
+    if scene.poses:
+        poses = {str(label): pose.round(7).tolist() for label, pose in scene.poses.items()}
+        write_json(folder / _POSES, {"format": FORMAT, **poses})
     write_json(folder / "scene.json", {"format": FORMAT, **numbers, "items": scene.items})
 
 
@@ -136,12 +149,28 @@ def _read_folder(folder: Path) -> Scene:
         return Scene(scene_name(folder), frame, None, items)
     if labels.shape != steps.shape or labels.dtype.kind != "u":
         raise MinimarketError(f"{files['label.png']}: is not a PNG of {width}×{height}, as the depth is. Align them.")
-    if items and labels.any() and not any((labels == label).any() for label in items):
+    if items and labels.any() and not any((labels == label).any() for label in (*items, *record.ignore)):
         raise MinimarketError(
             f"{files['label.png']}: has values up to {labels.max()}, and none of the `items` in scene.json. "
             "List each of its values there."
         )
-    return Scene(scene_name(folder), frame, labels.ravel(), items)
+    poses = _read_poses(files[_POSES]) if _POSES in files else {}
+    return Scene(scene_name(folder), frame, labels.ravel(), items, record.ignore, poses)
+
+
+def _read_poses(path: Path) -> dict[int, np.ndarray]:
+    poses = {}
+    for label, rows in read_json(path, dict[str, list[list[float]] | int]).items():
+        if label == "format":
+            continue
+        pose = np.array(rows) if isinstance(rows, list) and [*map(len, rows)] == [4] * 4 else np.zeros((4, 4))
+        rigid = np.allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=0.01) and np.linalg.det(pose[:3, :3]) > 0
+        if not (label.isdecimal() and rigid and np.allclose(pose[3], (0, 0, 0, 1))):
+            raise MinimarketError(f"{path}: {label!r} is not a label with a rigid 4×4. Give the rows of each pose.")
+        if np.linalg.norm(pose[:3, 3]) > _FARTHEST_POSE:
+            raise MinimarketError(f"{path}: puts {label} {np.linalg.norm(pose[:3, 3]):.0f} m away. Give metres.")
+        poses[int(label)] = pose
+    return poses
 
 
 def _item_key(given: str | int) -> str:

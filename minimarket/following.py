@@ -8,8 +8,7 @@ from pathlib import Path
 from minimarket.core.files import PathLike, refuse_overwrite
 from minimarket.core.formats import RECORDINGS
 from minimarket.core.scene import Scene
-from minimarket.dataset.lookup import choose_item
-from minimarket.pipeline.finder import Finder, as_finder
+from minimarket.pipeline.finder import Finder, Items, as_finder, chosen_keys
 from minimarket.pipeline.result import Result, result_files, write_result
 
 CAMERA = "camera"
@@ -25,7 +24,8 @@ def follow(
     source: PathLike = CAMERA,
     out: PathLike | None = None,
     *,
-    item: str | None = None,
+    item: Items = None,
+    min_score: float | None = None,
     frames: int | None = None,
     overwrite: bool = False,
 ) -> Generator[Result, None, None]:
@@ -36,11 +36,12 @@ def follow(
     from minimarket.rig.drivers.live import camera_frames, recorded_frames
 
     finder, recorded = as_finder(run), Path(source).suffix.lower() in RECORDINGS
-    key = None if item is None else choose_item(item, finder.names, finder.folder)
+    keys = chosen_keys(item, finder.names, finder.folder)
     stream = recorded_frames(Path(source)) if recorded else camera_frames(str(source).partition(":")[2] or None)
     with closing(stream):
         for number, frame in enumerate(itertools.islice(stream, frames)):
-            result = finder.label(Scene(f"{Path(source).stem}-{number:06d}" if recorded else CAMERA, frame), key)
+            scene = Scene(f"{Path(source).stem}-{number:06d}" if recorded else CAMERA, frame)
+            result = finder.label(scene, keys, min_score=min_score)
             if out is not None:
                 for file in result_files(Path(out), result.scene.name):
                     refuse_overwrite(file, overwrite or (number > 0 and not recorded))

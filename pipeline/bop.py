@@ -17,6 +17,7 @@ from minimarket.core.pictures import read_aligned, read_values
 from minimarket.core.scene import Scene
 from minimarket.dataset.lookup import choose_item
 from minimarket.pipeline.finder import Finder, as_finder
+from minimarket.pipeline.metrics import SWEEP
 
 OBJECTS = "item_codes.yaml"
 _CAMERAS = "scene_camera.json"
@@ -77,7 +78,9 @@ def evaluate_bop(
     truths: list[dict[str, Any]] = []
     found: list[dict[str, Any]] = []
     for image, (scene, number, camera, present, shares) in enumerate(frames, 1):
-        result = finder.label(Scene(f"{scene.name}-{number:06d}", _read_frame(scene, number, camera)))
+        result = finder.label(
+            Scene(f"{scene.name}-{number:06d}", _read_frame(scene, number, camera)), min_score=SWEEP[0]
+        )
         for thing in result.things:
             if thing.code in numbers:
                 found.append(_annotation(result.mask(thing), image, numbers[thing.code]) | {"score": thing.score})

@@ -6,14 +6,17 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 
-from minimarket.core.camera import look_at
+from minimarket.core.camera import Pinhole, look_at
 from minimarket.core.cloud import Cloud
 from minimarket.pipeline.density import spacing
+from minimarket.pipeline.detection import BOX_EDGES
 
 BACKDROP = 235
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _PLAIN = 150
+_NEAREST_CORNER = 0.02
+"""Metres."""
 _POINTS_A_PIXEL = 2
 _NUMBERS = 2**28
 
@@ -73,6 +76,13 @@ def _best_side(points: np.ndarray) -> np.ndarray:
 def label_color(label: int) -> tuple[int, ...]:
     """Bright, and far in hue from the labels next to it."""
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((0.33 + 0.618 * (label - 1)) % 1, 0.85, 1))
+
+
+def draw_box(image: np.ndarray, corners: np.ndarray, camera: Pinhole, label: int) -> None:
+    """Draw a box's edges into the image. `corners` is 8×3 in the camera's frame."""
+    if corners[:, 2].min() > _NEAREST_CORNER:
+        lines = np.rint(camera.project(corners)).clip(-1e4, 1e4).astype(np.int32)[np.array(BOX_EDGES)]
+        cv2.polylines(image, list(lines), False, label_color(label), max(1, image.shape[1] // 800), cv2.LINE_AA)
 
 
 def _shortened(caption: str, room: float) -> str:

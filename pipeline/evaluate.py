@@ -11,11 +11,10 @@ import numpy as np
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike
 from minimarket.core.scene import Scene, read_scene
-from minimarket.pipeline.finder import Finder, as_finder
+from minimarket.pipeline.finder import Finder, as_finder, least_score
+from minimarket.pipeline.metrics import FOUND_AT, SWEEP, Instances, Judged, Overlaps, instances, judge
 from minimarket.pipeline.result import Result
 from minimarket.pipeline.segment import read_ahead, scene_paths
-
-FOUND_AT = 0.5
 
 
 class Sighting(msgspec.Struct, frozen=True):
@@ -39,6 +38,10 @@ class SceneScore(msgspec.Struct, frozen=True):
     """Those of them that were reported."""
     unknown: list[str]
     """Labelled items that the run never learnt, which count as background."""
+    copies: int = 0
+    detections: list[Judged] = []
+    """Down to the lowest score of the sweep."""
+    min_score: float = 0.0
 
 
 class Evaluation(msgspec.Struct, kw_only=True, frozen=True):
@@ -57,16 +60,24 @@ class Evaluation(msgspec.Struct, kw_only=True, frozen=True):
     absent: int
     items: dict[str, dict[str, float]]
     scenes: list[SceneScore]
+    instances: Instances | None = None
+    """Counted copy by copy and detection by detection."""
+    sweep: list[Instances] = []
+    """The same at other values of `min_score`."""
 
 
 def evaluate(
-    run: PathLike | Finder, scenes: PathLike | Iterable[PathLike], *, progress: Progress = silent
+    run: PathLike | Finder,
+    scenes: PathLike | Iterable[PathLike],
+    *,
+    min_score: float | None = None,
+    progress: Progress = silent,
 ) -> Evaluation:
     """Score a run on labelled scenes."""
     paths, finder = scene_paths(scenes), as_finder(run)
-    scores = []
+    scores, least = [], least_score(min_score, finder.min_score)
     for done, scene in enumerate(read_ahead(paths, read_labelled), 1):
-        scores.append(score_result(finder.label(scene), finder.names))
+        scores.append(score_result(finder.label(scene, min_score=min(least, SWEEP[0])), finder.names, least))
         progress("Evaluating", done, len(paths))
     return summarise(scores)
 
@@ -78,49 +89,35 @@ def read_labelled(path: Path) -> Scene:
             f"{path}: has no labels. Give a scene folder with label.png and, in scene.json, `items`; "
             "or use `minimarket segment` to look at the result."
         )
-    if scene.labels.any() and not scene.items:
+    if not scene.items and not np.isin(scene.labels, (0, *scene.ignore)).all():
         raise MinimarketError(f"{path}: scene.json has no `items`. Add each value of label.png with its code.")
     return scene
 
 
-def score_result(result: Result, known: Iterable[str]) -> SceneScore:
+def score_result(result: Result, known: Iterable[str], min_score: float = 0.0) -> SceneScore:
     """Score what was found in a labelled scene by a run that knows these items."""
-    scene, known = result.scene, set(known)
-    if scene.labels is None:
-        raise ValueError(f"{scene.name} has no labels")
-    true_codes = np.array([*scene.items.values(), ""])
-    found_codes = np.array([*(thing.code for thing in result.things), ""])
-    rows = _positions(scene.labels, list(scene.items))
-    columns = _positions(result.labels, [thing.label for thing in result.things])
-    columns[~scene.cloud.measured()] = len(found_codes)  # One more column counts the points with no depth.
-    shape = len(true_codes), len(found_codes) + 1
-    sizes = np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape)
-    overlap = sizes[:, :-1]
-    true_sizes, found_sizes = overlap.sum(axis=1), overlap.sum(axis=0)
+    known, overlaps = set(known), Overlaps(result)
+    counted, judged = judge(result, overlaps, known)
+    overlap, true_codes = overlaps.shared, overlaps.true_codes
+    true_sizes, found_sizes = overlaps.true_sizes, overlaps.found_sizes
+    sure = np.array([thing.score >= min_score for thing in result.things] + [False])
+    found_codes = np.where(sure & ~overlaps.ignored, overlaps.found_codes, "")
 
     present = []
     for code in sorted(known.intersection(true_codes[true_sizes > 0].tolist())):
         copies, things = (true_codes == code) & (true_sizes > 0), found_codes == code
         shared = overlap[np.ix_(copies, things)]
         both, true, found = int(shared.sum()), int(true_sizes[copies].sum()), int(found_sizes[things].sum())
-        close = shared >= FOUND_AT * (true_sizes[copies, None] + found_sizes[things] - shared)
+        close = overlaps.iou[np.ix_(copies, things)] >= FOUND_AT
         matched = int(min(close.any(axis=0).sum(), close.any(axis=1).sum()))
         iou = both / (true + found - both)
         present.append(Sighting(code, iou, both / max(found, 1), both / true, int(copies.sum()), matched))
     # An item that is labelled but gives no depth is neither present nor absent.
-    in_view = set(true_codes[:-1][sizes[:-1].any(axis=1)].tolist())
+    in_view = set(true_codes[:-1][overlaps.in_view[:-1]].tolist())
     absent = known - in_view
     alarms = absent.intersection(found_codes.tolist())
-    return SceneScore(scene.name, present, len(absent), sorted(alarms), sorted(in_view - known))
-
-
-def _positions(labels: np.ndarray, listed: list[int]) -> np.ndarray:
-    """Each label's place in `listed`, and one past the end for the rest."""
-    table = np.full(int(labels.max(initial=0)) + 1, len(listed), np.int32)
-    for place, label in enumerate(listed):
-        if 0 <= label < len(table):
-            table[label] = place
-    return table.take(labels)
+    unknown = sorted(in_view - known)
+    return SceneScore(result.scene.name, present, len(absent), sorted(alarms), unknown, counted, judged, min_score)
 
 
 def summarise(scenes: Sequence[SceneScore]) -> Evaluation:
@@ -130,6 +127,7 @@ def summarise(scenes: Sequence[SceneScore]) -> Evaluation:
         by_item[sighting.code].append(sighting)
     absent = sum(scene.absent for scene in scenes)
     means = _means(sightings) if sightings else {}
+    copies, judged = sum(scene.copies for scene in scenes), [one for scene in scenes for one in scene.detections]
     return Evaluation(
         iou=means.get("iou"),
         precision=means.get("precision"),
@@ -141,6 +139,8 @@ def summarise(scenes: Sequence[SceneScore]) -> Evaluation:
         absent=absent,
         items={code: {"scenes": len(own)} | _means(own) for code, own in sorted(by_item.items())},
         scenes=list(scenes),
+        instances=instances(len(scenes), copies, judged, max((scene.min_score for scene in scenes), default=0)),
+        sweep=[instances(len(scenes), copies, judged, least) for least in SWEEP],
     )
 
 

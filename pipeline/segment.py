@@ -7,9 +7,9 @@ from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, refuse_overwrite
 from minimarket.core.parallel import in_order
 from minimarket.core.scene import Scene, find_scenes, read_scene, scene_name
-from minimarket.dataset.lookup import choose_item
-from minimarket.pipeline.finder import Finder, as_finder
-from minimarket.pipeline.result import Result, Thing, result_files, write_result
+from minimarket.pipeline.detection import Detection
+from minimarket.pipeline.finder import Finder, Items, as_finder, chosen_keys
+from minimarket.pipeline.result import Result, result_files, write_result
 
 
 def scene_paths(scenes: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -23,24 +23,25 @@ def segment(
     scenes: PathLike | Iterable[PathLike],
     out: PathLike,
     *,
-    item: str | None = None,
+    item: Items = None,
+    min_score: float | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
-) -> dict[str, list[Thing]]:
-    """Write `out/<scene>.pcd`, `.json` and `.png`, and return the things in each scene."""
+) -> dict[str, list[Detection]]:
+    """Write `out/<scene>.pcd`, `.json` and `.png`, and return each scene's detections, less their masks."""
     paths, folder = scene_paths(scenes), Path(out)
     _check_outputs(paths, folder, overwrite)
     finder = as_finder(run)
-    key = None if item is None else choose_item(item, finder.names, finder.folder)
+    keys = chosen_keys(item, finder.names, finder.folder)
 
     def results() -> Iterator[Result]:
         for done, scene in enumerate(read_ahead(paths), 1):
-            yield finder.label(scene, key)
+            yield finder.label(scene, keys, min_score=min_score)
             progress("Segmenting", done, len(paths))
 
-    def write(result: Result) -> tuple[str, list[Thing]]:
+    def write(result: Result) -> tuple[str, list[Detection]]:
         write_result(folder, result)
-        return result.scene.name, result.things
+        return result.scene.name, [thing.without_points() for thing in result.things]
 
     return dict(in_order(write, results(), workers=1, ahead=1))
 

@@ -6,12 +6,23 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from minimarket.commands.terminal import CORES, Json, Overwrite, Seed, Workers, example, print_json, progress_bars
+from minimarket.commands.terminal import (
+    CORES,
+    Json,
+    Overwrite,
+    Seed,
+    Workers,
+    example,
+    print_columns,
+    print_json,
+    progress_bars,
+)
 from minimarket.core.errors import MinimarketError
 
 if TYPE_CHECKING:
+    from minimarket.pipeline.detection import Detection
     from minimarket.pipeline.evaluate import Evaluation
-    from minimarket.pipeline.result import Thing
+    from minimarket.pipeline.metrics import Instances
     from minimarket.pipeline.runs import Run
 
 app = typer.Typer()
@@ -21,6 +32,7 @@ _USABLE_OUTLINES = 0.5
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder made by `train`.")]
 Device = Annotated[str, typer.Option(help="Where spotter's networks run: cpu or cuda.")]
+MinScore = Annotated[float | None, typer.Option(help="Report only detections with this score or more, from 0 to 1.")]
 Scenes = Annotated[
     list[Path], typer.Argument(metavar="SCENE...", help="Scene folders, .pcd or .ply files, or folders of them.")
 ]
@@ -88,7 +100,10 @@ def segment(
     run: RunFolder,
     scenes: Scenes,
     out: Annotated[Path, typer.Option(help="The folder for each scene's .pcd, .json and .png.")],
-    item: Annotated[str | None, typer.Option(help="Seek only the item with this code or name.")] = None,
+    item: Annotated[
+        list[str] | None, typer.Option(help="Seek only the item with this code or name. Repeat for more.")
+    ] = None,
+    min_score: MinScore = None,
     frames: Annotated[int | None, typer.Option(min=1, help="Stop a camera or recording after so many frames.")] = None,
     device: Device = "cpu",
     overwrite: Overwrite = False,
@@ -102,7 +117,7 @@ def segment(
     from minimarket.pipeline.finder import load_run
     from minimarket.pipeline.segment import segment
 
-    def tell(scene: str, things: list["Thing"]) -> None:
+    def tell(scene: str, things: list["Detection"]) -> None:
         if not json:
             listed = ", ".join(f"{thing.name} ({thing.score:.2f})" for thing in things)
             print(f"{scene}: {listed or ('not here' if item else 'nothing found')}", flush=True)
@@ -110,16 +125,20 @@ def segment(
     finder, found, streams = load_run(run, device), {}, list(filter(is_stream, scenes))
     if files := [scene for scene in scenes if scene not in streams]:
         with progress_bars() as progress:
-            found = segment(finder, files, out, item=item, overwrite=overwrite, progress=progress)
+            found = segment(
+                finder, files, out, item=item or None, min_score=min_score, overwrite=overwrite, progress=progress
+            )
         for scene, things in found.items():
             tell(scene, things)
     with suppress(KeyboardInterrupt):  # Ctrl-C is how a camera is stopped.
         for stream in streams:
-            for result in follow(finder, stream, out, item=item, frames=frames, overwrite=overwrite):
-                found[result.scene.name] = result.things
+            for result in follow(
+                finder, stream, out, item=item or None, min_score=min_score, frames=frames, overwrite=overwrite
+            ):
+                found[result.scene.name] = [thing.without_points() for thing in result.things]
                 tell(result.scene.name, result.things)
     if json:
-        print_json({"out": out, "scenes": found})
+        print_json({"out": out, "scenes": {name: [t.record() for t in things] for name, things in found.items()}})
     else:
         print(f"The clouds, records and pictures are in {out}")
 
@@ -129,6 +148,7 @@ def evaluate(
     run: RunFolder,
     scenes: Scenes,
     objects: Annotated[Path | None, typer.Option(help="YAML from a BOP folder's object numbers to items.")] = None,
+    min_score: MinScore = None,
     device: Device = "cpu",
     json: Json = False,
 ) -> None:
@@ -144,7 +164,7 @@ def evaluate(
         scores = (
             evaluate_bop(finder, scenes[0], objects=objects, progress=progress)
             if is_bop
-            else evaluate(finder, scenes, progress=progress)
+            else evaluate(finder, scenes, min_score=min_score, progress=progress)
         )
     if json:
         print_json(scores)
@@ -207,14 +227,22 @@ def _print_run(run: "Run") -> None:
 def _print_evaluation(evaluation: "Evaluation") -> None:
     from minimarket.pipeline.evaluate import summarise
 
-    rows = [(scene.scene, summarise([scene])) for scene in evaluation.scenes] + [("All", evaluation)]
-    width = max(len(name) for name, _ in [*rows, ("Scene", None)])
-    print(f"{'Scene':{width}}  Present        IoU  Precision     Recall      Found     Copies  False alarms")
-    for name, row in rows:
-        scores = (row.iou, row.precision, row.recall, row.found, row.copies_matched)
-        cells = "".join(f"{'–':>11}" if score is None else f"{score:11.3f}" for score in scores)
-        alarms = f"{sum(len(scene.false_alarms) for scene in row.scenes)} of {row.absent}"
-        print(f"{name:{width}}  {row.present:7}{cells}  {alarms:>12}")
+    def number(value: float | None, form: str) -> str:
+        return "–" if value is None else format(value, form)
+
+    def cells(row: "Instances") -> list[str]:
+        shares = (number(share, ".3f") for share in (row.recall, row.precision, row.mask_iou))
+        return [*map(str, (row.copies, row.found, row.wrong)), *shares]
+
+    heading, whole = ["Copies", "Found", "Wrong", "Recall", "Precision", "Mask IoU"], evaluation.instances
+    rows = [(scene.scene, summarise([scene]).instances) for scene in evaluation.scenes] + [("All", whole)]
+    print_columns([["Scene", *heading], *([name, *cells(row)] for name, row in rows if row)])
+    if whole:
+        print(f"Wrong detections a frame: {number(whole.wrong_per_frame, '.2f')}")
+    if whole and whole.posed:
+        print(f"Over {whole.posed} poses, the AUC of ADD is {whole.add_auc:.1f} and of ADD-S {whole.add_s_auc:.1f}")
+    print()
+    print_columns([["--min-score", *heading], *([f"{row.min_score:g}", *cells(row)] for row in evaluation.sweep)])
     if unknown := sorted({key for scene in evaluation.scenes for key in scene.unknown}):
         print(f"Labelled, but no code of the run's, and so counted as background: {', '.join(unknown)}")
-    print("Over pixels with depth. Found and Copies are the shares of items and of their copies at IoU 0.5 or more.")
+    print("Over pixels with depth. A copy is found at IoU 0.5. A detection is wrong if under half is on its item.")

@@ -13,6 +13,7 @@ from minimarket.core.scene import Scene
 from minimarket.core.settings import validate
 from minimarket.models import registry
 from minimarket.pipeline.density import filled_in, spacing, thinned
+from minimarket.pipeline.finder import Items, chosen_keys, least_score
 from minimarket.pipeline.groups import components
 from minimarket.pipeline.points import network as net
 from minimarket.pipeline.points.recipe import Recipe
@@ -37,11 +38,13 @@ Classifier = Callable[[Sequence[Sample]], list[np.ndarray]]
 class TiledFinder:
     """Shows a scene to a classifier in tiles that are as dense and as large as the samples that it learnt from."""
 
+    min_score = 0.5
+
     def __init__(self, classify: Classifier, names: Mapping[str, str], density: Mapping[str, float]) -> None:
         self.classify, self.names, self.spacing = classify, names, density["spacing"]
         self._tile_points = max(int(1.4 * density["sample_points"]), 64)  # Halving leaves tiles 70% full on average.
 
-    def label(self, scene: Scene, item: str | None = None) -> Result:
+    def label(self, scene: Scene, item: Items = None, *, min_score: float | None = None) -> Result:
         labels, measured = np.zeros(len(scene.cloud), np.int32), scene.cloud.measured()
         if not measured.any():
             return Result(scene, labels, [])
@@ -53,7 +56,8 @@ class TiledFinder:
         labels[measured] = parts[owner]
         scores = np.bincount(parts, chances) / np.bincount(parts).clip(1)
         found = {label: (next(iter(self.names)), scores[label]) for label in range(1, len(scores))}
-        return Result(scene, labels, make_things(scene.cloud, labels, found, self.names))
+        result = Result(scene, labels, make_things(scene.cloud, labels, found, self.names))
+        return result.selected(chosen_keys(item, self.names, "the run"), least_score(min_score, self.min_score))
 
     def _chances(self, cloud: Cloud) -> tuple[np.ndarray, np.ndarray]:
         """For each point, the probability that it is the target, and the area that it stands for."""

@@ -1,7 +1,7 @@
 """Find the items in a frame: outline every thing, then ask of each which item it is, if any."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from minimarket.core.frame import Frame, as_frame
 from minimarket.core.machine import cores
 from minimarket.core.reproject import Framed, framed
 from minimarket.core.scene import Scene
-from minimarket.dataset.lookup import choose_item
-from minimarket.pipeline.result import Result, Vector, make_things
+from minimarket.pipeline.detection import Detection
+from minimarket.pipeline.finder import Items, chosen_keys
+from minimarket.pipeline.result import Result, Shown, make_things
 from minimarket.pipeline.runs import Run
 from minimarket.pipeline.spotter.grouping import group
 from minimarket.pipeline.spotter.identity import Identity
@@ -22,23 +23,9 @@ from minimarket.pipeline.spotter.naming import name_things
 from minimarket.pipeline.spotter.runtime import BACKBONE, OUTLINER, open_network
 
 
-@dataclass(frozen=True)
-class Found:
-    """One copy of an item, in the camera's frame and in metres."""
-
-    code: str
-    name: str
-    score: float
-    centre: Vector | None
-    """The middle of its visible points, or None where its depth cannot be trusted."""
-    extent: Vector | None
-    mask: np.ndarray
-    """H×W."""
-    points: np.ndarray
-    """N×3."""
-
-
 class Spotter:
+    min_score = 0.5
+
     def __init__(self, run: Run, device: str = "cpu") -> None:
         self.folder, self.identity = run.folder, Identity(run.folder)
         self.names = {key: name for key, name in self.identity.names.items() if self.identity.target in (None, key)}
@@ -54,21 +41,17 @@ class Spotter:
         item: str | None = None,
         *,
         depth_scale: float | None = None,
-    ) -> list[Found]:
+    ) -> list[Detection]:
         """Every copy of every known item, or of the one with this code or name, the surest first.
 
         `color` is H×W×3 uint8, red first, and `depth` is H×W on the same pixels. Whole numbers are millimetres and
         floats are metres, unless `depth_scale` gives the metres in a unit. `intrinsics` is (fx, fy, cx, cy), a 3×3
         matrix, a `Pinhole`, or RealSense's own.
         """
-        key = None if item is None else choose_item(item, self.names, self.folder)
-        result = self.label(Scene("frame", as_frame(color, depth, intrinsics, depth_scale)), key)
-        return [
-            Found(t.code, t.name, t.score, t.centre, t.extent, result.mask(t), result.cloud(t).points)
-            for t in result.things
-        ]
+        return self.label(Scene("frame", as_frame(color, depth, intrinsics, depth_scale)), item).things
 
-    def label(self, scene: Scene, item: str | None = None) -> Result:
+    def label(self, scene: Scene, item: Items = None, *, min_score: float | None = None) -> Result:
+        keys = chosen_keys(item, self.names, self.folder) or self.names
         if isinstance(scene.data, Cloud) and scene.data.colors is None:
             raise MinimarketError(f"{scene.name}: has no colour, and items are known by it. Export it with rgb.")
         seen = Framed(scene.data) if isinstance(scene.data, Frame) else framed(scene.data)
@@ -79,13 +62,13 @@ class Spotter:
         numbers = np.zeros(outlines.max() + 1, np.int16)
         found: dict[int, tuple[str, float]] = {}
         for named in things:
-            if named.key in self.names and item in (None, named.key):
+            if named.key in self.names and named.key in keys:
                 numbers[named.parts] = len(found) + 1
                 found[len(found) + 1] = named.key, named.score
         picture = numbers.take(outlines)
         labels = seen.per_point(picture)
         result = Result(scene, labels, make_things(scene.cloud, labels, found, self.names))
-        return result if isinstance(scene.data, Frame) else replace(result, shown=(seen.frame, picture))
+        return result if isinstance(scene.data, Frame) else replace(result, shown=Shown(seen.frame, picture, np.eye(4)))
 
     def outline(self, frame: Frame) -> np.ndarray:
         """H×W: a number for every thing, known or not, and 0 for the background."""

@@ -32,9 +32,9 @@ ON_A_MAC = unicodedata.normalize("NFD", NAME)
 class Reds:
     """Finds what is red."""
 
-    folder, names = Path("reds"), NAMES
+    folder, names, min_score = Path("reds"), NAMES, 0.5
 
-    def label(self, scene, item=None):
+    def label(self, scene, item=None, min_score=None):
         labels = (scene.cloud.measured() & (scene.cloud.colors[:, 0] > 150)).astype(np.int32)
         return Result(scene, labels, make_things(scene.cloud, labels, {1: (RED, 1.0)}, NAMES))
 

@@ -16,7 +16,7 @@ class Fixed:
     def __init__(self, *names):
         self.names = dict(zip("ab", names, strict=True))
 
-    def label(self, scene, item=None):
+    def label(self, scene, item=None, min_score=None):
         assert scene.data.depth[0, 0] == pytest.approx(0.8)
         labels = np.zeros((60, 80), np.int16)
         labels[BOXES[0]], labels[30:46, 30:57] = 1, 2
@@ -54,7 +54,7 @@ def test_mask_ap_counts_each_threshold_and_ignores_what_is_all_but_hidden(split)
 @pytest.mark.parametrize(("box", "ap"), [(BOXES[2], 1), (np.s_[0, 70], 0.5)])
 def test_a_find_on_an_ignored_object_is_excused_only_if_it_matches_it(split, box, ap):
     class Eager(Fixed):
-        def label(self, scene, item=None):
+        def label(self, scene, item=None, min_score=None):
             labels = np.zeros((60, 80), np.int16)
             labels[BOXES[0]], labels[box] = 1, 2
             found = {1: ("a", 0.8), 2: ("a", 0.9)}

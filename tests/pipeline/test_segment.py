@@ -22,10 +22,10 @@ class Told:
 
     labels: np.ndarray
     codes: dict
-    folder, names = "told", NAMES
+    folder, names, min_score = "told", NAMES, 0.5
 
-    def label(self, scene, item=None):
-        found = {label: (code, 0.9) for label, code in self.codes.items() if item in (None, code)}
+    def label(self, scene, item=None, min_score=None):
+        found = {label: (code, 0.9) for label, code in self.codes.items() if item is None or code in item}
         labels = self.labels * np.isin(self.labels, list(found))
         return Result(scene, labels, make_things(scene.cloud, labels, found, NAMES))
 
@@ -130,4 +130,4 @@ def test_thinning_and_filling_in_reach_the_spacing_asked_for():
 
 def test_the_evaluate_command_prints_a_row_for_each_scene(cli, trained, shelf):
     lines = cli("evaluate", trained.folder, shelf[0]).stdout.splitlines()
-    assert [line.split()[:2] for line in lines[:3]] == [["Scene", "Present"], ["shelf", "1"], ["All", "1"]]
+    assert [line.split()[:2] for line in lines[:3]] == [["Scene", "Copies"], ["shelf", "2"], ["All", "2"]]

@@ -87,7 +87,7 @@ def test_evaluate_reads_the_bop_export_as_it_is(bop, shop):
     class Oracle:
         names = {item.key: item.name for item in open_dataset(shop)}  # noqa: RUF012
 
-        def label(self, scene, item=None):
+        def label(self, scene, item=None, min_score=None):
             labels, found, keys = np.zeros(256 * 256, np.int16), {}, list(self.names)
             for label, (_, facts, _, visible) in enumerate(instances(bop / "test/000000"), 1):
                 labels[visible.ravel()], found[label] = label, (keys[facts["obj_id"] - 1], facts["visib_fract"])
