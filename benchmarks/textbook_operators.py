@@ -26,16 +26,17 @@ def least(values: Tensor, k: int, by_sorting: bool) -> tuple[Tensor, Tensor]:
 
 
 def farthest(points: Points, count: int) -> tuple[Points, Tensor]:
-    axes, gaps, picks = points.xyz.T.contiguous(), torch.full((len(points),), torch.inf), [0]
+    axes, gaps = points.xyz.T.contiguous(), points.xyz.new_full((len(points),), torch.inf)
+    picks = [gaps.argmax(dim=0, keepdim=True)]
     while len(picks) < min(count, len(points)):
-        gaps = torch.minimum(gaps, (axes - axes[:, picks[-1], None]).square().sum(dim=0))
-        picks.append(int(gaps.argmax()))
-    return points.select([torch.tensor(picks)])
+        gaps = torch.minimum(gaps, (axes - axes[:, picks[-1]]).square().sum(dim=0))
+        picks.append(gaps.argmax(dim=0, keepdim=True))
+    return points.select([torch.cat(picks)])
 
 
 def nearest(points: Points, queries: Points, k: int, by_sorting: bool) -> Tensor:
     rows = least(squared_distances(queries.xyz, points.xyz), k, by_sorting)[1]
-    return rows[:, torch.arange(k) % rows.shape[1]]
+    return rows[:, torch.arange(k, device=rows.device) % rows.shape[1]]
 
 
 @torch.no_grad()
@@ -70,8 +71,10 @@ def dense(self: layers.Dense, features: Tensor, pool: Groups | None = None) -> T
     return self.norm(self.linear(features), None, pool)
 
 
-def edges(self: layers.Dense, as_member: Tensor, as_centre: Tensor, groups: Groups) -> Tensor:
-    return self.finish(ops.gather(as_member, groups.members.view(len(groups), -1)) + as_centre[:, None], groups)
+def edges(self: layers.Dense, features: Tensor, neighbours: Tensor) -> Tensor:
+    as_neighbour = self.map(features)
+    as_point = self.map(features, first=features.shape[1]) - as_neighbour
+    return self.finish(ops.gather(as_neighbour, neighbours) + as_point[:, None], Groups.of_table(neighbours))
 
 
 @contextmanager
@@ -79,6 +82,7 @@ def textbook(by_sorting: bool = False) -> Iterator[None]:
     """Neighbours come from `topk`, or `by_sorting` each row of distances."""
     swaps = [
         (device, "has_kernels", lambda tensor: False),
+        (device, "has_triton", lambda tensor: False),
         (ops, "farthest", farthest),
         (ops, "nearest", partial(nearest, by_sorting=by_sorting)),
         (grouping, "nearest", partial(nearest, by_sorting=by_sorting)),
@@ -88,7 +92,7 @@ def textbook(by_sorting: bool = False) -> Iterator[None]:
         (voxels, "member_max", voxel_max),
         (layers.Norm, "forward", norm),
         (layers.Dense, "forward", dense),
-        (layers.Dense, "finish_edges", edges),
+        (layers.Dense, "max_over_edges", edges),
     ]
     with ExitStack() as stack:
         for swap in swaps:

@@ -16,9 +16,7 @@ class EdgeConv(nn.Module):
         self.layer = Dense(2 * inputs, outputs, bias=False, slope=0.2)
 
     def forward(self, features: Tensor, neighbours: Tensor) -> Tensor:
-        as_neighbour = self.layer.map(features)
-        as_point = self.layer.map(features, first=features.shape[1]) - as_neighbour
-        return self.layer.finish_edges(as_neighbour, as_point, ops.Groups.of_table(neighbours))
+        return self.layer.max_over_edges(features, neighbours)
 
 
 class DGCNN(nn.Module):

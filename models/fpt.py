@@ -7,7 +7,7 @@ from torch.nn import functional
 from minimarket.models import ops
 from minimarket.models.batch import Batch, Prediction
 from minimarket.models.layers import LINEAR, MLP, Dense, Metres
-from minimarket.models.ops import Voxels
+from minimarket.models.ops.voxels import Voxels, in_cells
 
 HEADS = 8
 
@@ -73,7 +73,7 @@ class FPT(nn.Module):
 
     def forward(self, batch: Batch) -> Prediction:
         voxels = ops.voxelise(batch, self.voxel)
-        within = (batch.xyz / self.voxel) % 1 - 0.5
+        within = in_cells(batch.xyz, self.voxel) % 1 - 0.5
         places, counts = voxels.mean(within), voxels.children.counts[:, None].float()
         encoded = self.encode(within - voxels.to_children(places))
         features = self.stem(voxels.mean(torch.cat([batch.colors, encoded], dim=1)), voxels, places)

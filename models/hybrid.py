@@ -33,7 +33,7 @@ def ordered_ball(points: ops.Points, centres: ops.Points, radius: float, k: int,
     groups = ops.ball(points, centres, radius, k, seed)
     places = torch.arange(k, device=groups.counts.device) % groups.counts[:, None]
     table = groups.members[(groups.counts.cumsum(0) - groups.counts)[:, None] + places]
-    distances = ops.offsets(points, centres, table).square().sum(dim=2)
+    distances = ops.squared_lengths(ops.offsets(points, centres, table))
     return table.gather(1, distances.argsort(dim=1, stable=True))
 
 

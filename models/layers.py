@@ -9,11 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from minimarket.models import ops
-from minimarket.models.ops import Groups, Points, device, precision
-from minimarket.models.ops.dropout import DroppedLinear, coin_flips
-from minimarket.models.ops.norm import STILL, TorchNormalise, evaluate, normalise
-from minimarket.models.ops.pairs import RectifiedDifferences, difference_moments
-from minimarket.models.ops.peaks import Moments, edge_moments, linear_peaks
+from minimarket.models.ops import Groups, Points, precision
+from minimarket.models.ops.edges import edge_moments
+from minimarket.models.ops.norm import STILL, BatchNorm, Moments
 from minimarket.models.ops.pooling import group_argmax
 
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
@@ -46,19 +44,14 @@ class Norm(nn.BatchNorm1d):
     def forward(self, values: Tensor, bias: Tensor | None = None, pool: Groups | None = None) -> Tensor:
         """Add `bias` first. With `pool`, whose members are the rows of `values`, give each group's maximum."""
         flat = values.flatten(0, -2)
-        learning = self.learns_from(len(flat))
-        if not learning:
+        if self.learns_from(len(flat)):
+            self._count_batch()
+            out = BatchNorm.apply(flat.contiguous(), bias, self.weight, self.bias, self)
+            out = self.activate(out if pool is None else ops.group_max(out, pool))
+        else:
             # Norm and ReLU are monotonic, so only the winner of each group need go through them.
             flat = flat if pool is None else flat.gather(0, group_argmax(flat, pool, self.weight.sign()))
             out = self.given(flat, bias, None)
-        elif device.has_kernels(flat):
-            self._count_batch()
-            rows = None if pool is None else group_argmax(flat, pool, self.weight.sign())
-            out = normalise(flat, bias, self, self.slope, rows)
-        else:
-            self._count_batch()
-            out = self.activate(TorchNormalise.apply(flat.contiguous(), bias, self.weight, self.bias, self))
-            out = out if pool is None else ops.group_max(out, pool)
         return out.view(values.shape) if pool is None and values.dim() > 2 else out
 
     def learns_from(self, rows: int) -> bool:
@@ -67,8 +60,6 @@ class Norm(nn.BatchNorm1d):
 
     def given(self, values: Tensor, bias: Tensor | None, moments: Moments | None) -> Tensor:
         """Normalise by the moments of a larger batch that `values` come from, or else by the running ones."""
-        if moments is None and device.has_kernels(values) and not torch.is_grad_enabled():
-            return evaluate(values, bias, self, self.slope)
         mean, scale = self.fit(bias, moments)
         return self.activate(torch.addcmul(self.bias, values - mean, scale))
 
@@ -112,16 +103,9 @@ class Dense(nn.Module):
         self.linear, self.norm = nn.Linear(inputs, outputs, bias), Norm(outputs, **norm)
 
     def forward(self, features: Tensor, pool: Groups | None = None) -> Tensor:
-        linear, norm, flat = self.linear, self.norm, features.flatten(0, -2)
-        if pool is None and device.has_kernels(features) and not (norm.training or torch.is_grad_enabled()):
-            return evaluate(self.map(features), linear.bias, norm, norm.slope, in_place=True)
-        # Both short cuts work on the weight, so they pay only where there are many rows.
-        if len(flat) < 4 * linear.in_features:
-            return self.finish(self.map(features), pool)
-        if pool is not None and device.has_kernels(features) and linear.out_features > linear.in_features:
-            peaks, moments = linear_peaks(flat, linear.weight, pool, norm.weight.detach(), norm.training)
-            return norm.given(peaks, linear.bias, moments)
-        if norm.training or pool is not None:
+        linear, norm = self.linear, self.norm
+        # In evaluation the norm folds into the weight, which pays where there are many rows.
+        if norm.training or pool is not None or features.shape[:-1].numel() < 4 * linear.in_features:
             return self.finish(self.map(features), pool)
         mean, scale = norm.fit(linear.bias, None)
         return norm.activate(precision.linear(features, linear.weight * scale[:, None], norm.bias - mean * scale))
@@ -138,24 +122,17 @@ class Dense(nn.Module):
     def finish(self, mapped: Tensor, pool: Groups | None = None) -> Tensor:
         return self.norm(mapped, self.linear.bias, pool)
 
-    def finish_edges(self, as_member: Tensor, as_centre: Tensor, groups: Groups) -> Tensor:
-        """`finish` and pool, where each edge is its member's row plus its centre's. No tensor of the edges is made."""
-        peaks = ops.member_max(as_member, groups, self.norm.weight.sign()) + as_centre
-        learning = self.norm.learns_from(len(groups.members))
-        return self.norm.given(
-            peaks, self.linear.bias, edge_moments(as_member, as_centre, groups) if learning else None
-        )
+    def max_over_edges(self, features: Tensor, neighbours: Tensor) -> Tensor:
+        """The layer on each [neighbour − point, point], then the maximum over a point's N×k `neighbours`.
 
-    def finish_differences(self, mapped: Tensor) -> Tensor:
-        """`finish` for each pair in a group: the first's row less the second's, or with itself its own. M×k×k×C."""
-        (count, k, _), norm = mapped.shape, self.norm
-        if not device.has_kernels(mapped) or norm.slope:
-            identity = torch.eye(k, device=mapped.device)
-            differences = (identity[:, None] - identity + torch.diag_embed(identity)).flatten(0, 1)
-            with precision.full(mapped.device):
-                return self.finish(differences @ mapped.float()).unflatten(1, (k, k))
-        mean, scale = norm.fit(self.linear.bias, difference_moments(mapped) if norm.learns_from(count * k) else None)
-        return RectifiedDifferences.apply(mapped * scale, norm.bias - mean * scale)
+        The map is linear and the rest monotonic, so no tensor of the edges is made.
+        """
+        as_neighbour = self.map(features)
+        as_point = self.map(features, first=features.shape[1]) - as_neighbour
+        peaks = ops.member_max(as_neighbour, Groups.of_table(neighbours), self.norm.weight.sign()) + as_point
+        learning = self.norm.learns_from(neighbours.numel())
+        moments = edge_moments(as_neighbour, as_point, neighbours) if learning else None
+        return self.norm.given(peaks, self.linear.bias, moments)
 
 
 class MLP(nn.Module):
@@ -259,8 +236,14 @@ def standardised(values: Tensor, points: Points) -> Tensor:
 
 
 class HalfDropout(nn.Module):
+    """Dropout of 0.5, from one random bit for each value where torch's draws a whole number."""
+
     def forward(self, features: Tensor) -> Tensor:
-        return features * coin_flips(features).to(features.dtype) if self.training else features
+        if not self.training:
+            return features
+        words = torch.empty(-(-features.numel() // 8), dtype=torch.int64, device=features.device).random_()
+        zero_or_two = words.view(torch.uint8)[: features.numel()].bitwise_and_(2)
+        return features * zero_or_two.view(features.shape).to(features.dtype)
 
 
 class Head(nn.Sequential):
@@ -268,14 +251,6 @@ class Head(nn.Sequential):
 
     def __init__(self, *layers: nn.Module, width: int, classes: int) -> None:
         super().__init__(*layers, HalfDropout(), nn.Linear(width, classes))
-
-    def forward(self, features: Tensor) -> Tensor:
-        *layers, dropout, linear = self
-        for layer in layers:
-            features = layer(features)
-        if dropout.training and device.has_kernels(features):
-            return DroppedLinear.apply(features, coin_flips(features), linear.weight) + linear.bias
-        return linear(dropout(features))
 
 
 def plain_head(classes: int, bias: bool = True) -> nn.Module:

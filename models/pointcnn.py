@@ -32,7 +32,10 @@ class XConv(nn.Module):
         # Offsets of millimetres move these maps by less than 16 bits resolve, and only the last norm enlarges them.
         with precision.full(offsets.device):
             members = torch.cat([self.lift(offsets), ops.gather(self.narrow(features.float()), table)], dim=2)
-            convolved = ops.reordered_convolution(self.x(offsets.flatten(1)), members, self.kernel)
+            reordered = self.x(offsets.flatten(1)) @ members
+            convolved = torch.stack(
+                [(reordered * own).sum(dim=1) for own in self.kernel.permute(2, 1, 0).contiguous()], 2
+            )
             return self.norm(self.mix(convolved.flatten(1) + self.kernel_bias).relu())
 
 

@@ -10,6 +10,8 @@ from minimarket.models import ops
 from minimarket.models.layers import Affine, Count, Dense, FourCounts, Members, Residual, standardised
 from minimarket.models.pointmlp import Pyramid
 
+_TIE_BREAK = 1e-8
+
 
 def encoding(offsets: Tensor, width: int) -> Tensor:
     """For each axis and i < width/6, the sine and cosine of 100·offset / 1000^(6i/width)."""
@@ -20,10 +22,14 @@ def encoding(offsets: Tensor, width: int) -> Tensor:
 
 def surface(offsets: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
     """Each group's normal, turned towards the origin, and its covariance's eigenvalues, rising and summing to 1."""
-    centred = (offsets - offsets.mean(dim=1, keepdim=True)).double()
-    values, vectors = torch.linalg.eigh(centred.mT @ centred)
-    normals, values = vectors[:, :, 0].float(), values.clamp(min=0).float()
-    away = (normals * centres).sum(dim=1, keepdim=True) > 0
+    centred = offsets.double() - offsets.double().mean(dim=1, keepdim=True)
+    scatter, axes = centred.mT @ centred, torch.arange(1, 4, device=offsets.device)
+    size = scatter.diagonal(dim1=1, dim2=2).sum(dim=1)[:, None]
+    # One or two points have many normals, and each device's solver would pick another. This leaves it no choice.
+    nudges = _TIE_BREAK * (size + _TIE_BREAK**2) * axes
+    values, vectors = torch.linalg.eigh(scatter + torch.diag_embed(nudges))
+    away = (vectors[:, :, 0] * (centres.double() + _TIE_BREAK * axes.sqrt())).sum(dim=1, keepdim=True) > 0
+    normals, values = vectors[:, :, 0].float(), (values * (size > 0)).clamp(min=0).float()
     return torch.where(away, -normals, normals), values / values.sum(dim=1, keepdim=True).clamp(min=1e-20)
 
 

@@ -25,13 +25,8 @@ class InvertedResidual(nn.Module):
         super().__init__()
         self.pool, self.expand = Abstraction(width, width), Residual(width, 4 * width)
 
-    def forward(self, features: Tensor, places: Tensor, groups: ops.Groups) -> Tensor:
-        """`places` are positions in radii. An offset's map is the member's place's less the centre's."""
-        layer = self.pool.first
-        placed = layer.map(places)
-        return self.expand(
-            layer.finish_edges(layer.map(features, first=3) + placed, -placed, groups), shortcut=features
-        )
+    def forward(self, features: Tensor, offsets: Tensor, groups: ops.Groups) -> Tensor:
+        return self.expand(self.pool(features, offsets, groups), shortcut=features)
 
 
 class Stage(nn.Module):
@@ -44,10 +39,9 @@ class Stage(nn.Module):
         groups = ops.ball(points, centres, self.radius, self.members, draw_seed(self))
         features = self.abstract(features, ops.offsets(points, centres, groups) / self.radius, groups)
         groups = ops.ball(centres, centres, 2 * self.radius, self.members, draw_seed(self))
-        middles = ops.group_mean(centres.xyz, centres.samples)  # Small numbers lose less in that difference.
-        places = (centres.xyz - ops.gather(middles, centres.sample)) / (2 * self.radius)
+        offsets = ops.offsets(centres, centres, groups) / (2 * self.radius)
         for block in self.blocks:
-            features = block(features, places, groups)
+            features = block(features, offsets, groups)
         return features
 
 

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from minimarket.models import ops
 from minimarket.models.batch import Batch, Prediction
 from minimarket.models.layers import MLP, Count, Decoder, FourCounts, Level, Members, Propagation, plain_head
+from minimarket.models.ops import precision
 
 
 class Adjustment(nn.Module):
@@ -21,8 +22,26 @@ class Adjustment(nn.Module):
     def forward(self, members: Tensor) -> Tensor:
         """M×k×C in and out."""
         first, (second,) = self.hidden.first, self.hidden.rest
-        pairs = second(first.finish_differences(first.map(members)))
-        return members + ops.weighted_differences(members, pairs, self.impact.weight, self.impact.bias)
+        pairs = second(first.finish(differences(first.map(members))))
+        return members + weighted_differences(members, pairs, self.impact)
+
+
+def differences(members: Tensor) -> Tensor:
+    """M×k×C in, M×k×k×C out: Dᵢⱼ."""
+    identity = torch.eye(members.shape[1], device=members.device)
+    signs = (identity[:, None] - identity + torch.diag_embed(identity)).flatten(0, 1)
+    with precision.full(members.device):
+        return (signs @ members.float()).unflatten(1, identity.shape)
+
+
+def weighted_differences(members: Tensor, pairs: Tensor, impact: nn.Linear) -> Tensor:
+    """Σⱼ impact(pairsᵢⱼ) ⊙ Dᵢⱼ, as Fᵢ's share less that of all the Fⱼ."""
+    members, pairs, weight, bias = members.float(), pairs.float(), impact.weight, impact.bias
+    with precision.full(members.device):  # The terms nearly cancel, which leaves too little of 16 bits.
+        all_and_own = pairs.sum(dim=2) + pairs.diagonal(dim1=1, dim2=2).mT
+        on_itself = precision.linear(all_and_own, weight, (members.shape[1] + 1) * bias)
+        from_all = pairs.flatten(2) @ (members[:, :, None] * weight.T.contiguous()).flatten(1, 2)
+    return on_itself * members - from_all - bias * members.sum(dim=1, keepdim=True)
 
 
 class PointWeb(nn.Module):

@@ -5,6 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from minimarket.models import ops
 from minimarket.models.batch import Batch, Prediction
@@ -15,6 +16,8 @@ HEAD_WIDTH = 32
 PATCHES = {64: 2048, 128: 1024, 256: 512, 512: 256}
 """The voxels in a patch, by the block's width."""
 DROP_PATH = 0.01
+_ANY_LENGTH = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+"""Not cuDNN, which builds a plan for each new length of patch."""
 
 
 class SparseConv(nn.Module):
@@ -48,10 +51,11 @@ class PatchAttention(nn.Module):
         """Patches are runs of `order`. The last of each sample is simply shorter, so nothing is masked."""
         lengths = [min(self.patch, size - start) for size in sizes for start in range(0, size, self.patch)]
         qkv = self.qkv(ops.gather(features, order)).view(1, len(order), 3, -1, HEAD_WIDTH)
-        attended = [
-            functional.scaled_dot_product_attention(*patch.permute(2, 0, 3, 1, 4))[0].transpose(0, 1)
-            for patch in qkv.split(lengths, dim=1)
-        ]
+        with sdpa_kernel(_ANY_LENGTH):
+            attended = [
+                functional.scaled_dot_product_attention(*patch.permute(2, 0, 3, 1, 4))[0].transpose(0, 1)
+                for patch in qkv.split(lengths, dim=1)
+            ]
         return ops.gather(self.out(torch.cat(attended).flatten(1)), order.argsort())
 
 

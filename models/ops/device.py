@@ -20,8 +20,6 @@ WORTH_A_THREAD = 1 << 20
 """Values to read, below which waking a thread costs more than it saves."""
 
 kernel = njit(cache=True, nogil=True, fastmath={"contract", "nsz"}, error_model="numpy")
-summing_kernel = njit(cache=True, nogil=True, fastmath={"contract", "nsz", "reassoc"})
-"""May add in any order, which a sum along the vector lanes needs."""
 
 
 def has_kernels(tensor: Tensor) -> bool:

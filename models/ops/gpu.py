@@ -30,7 +30,7 @@ def farthest(points: Points, counts: list[int]) -> list[Tensor]:
 
 def nearest(points: Points, queries: Points, k: int) -> Tensor:
     """M×k rows within each query's own sample, nearest first."""
-    table = _in_order(*_search(points, queries, k, None, 0.0))
+    table = _search(points, queries, k, None, 0.0).clamp_(min=0)
     if min(points.sizes) >= k:
         return table
     return table.gather(1, torch.arange(k, device=table.device) % points.samples.counts[queries.sample, None])
@@ -38,25 +38,25 @@ def nearest(points: Points, queries: Points, k: int) -> Tensor:
 
 def ball(points: Points, ranks: list[Tensor], centres: Points, reach: float, k: int) -> Tensor:
     """M×k rows within each centre's own sample, and -1 in empty places."""
-    return _search(points, centres, k, torch.cat(ranks).float(), reach)[1]
+    return _search(points, centres, k, torch.cat(ranks).float(), reach)
 
 
 def nearest_features(features: Tensor, k: int) -> Tensor:
     """Among one sample's centred features, of which there are at least k."""
     size, width = len(features), max(triton.next_power_of_2(features.shape[1]), 16)
     features = functional.pad(features, (0, width - features.shape[1])).contiguous()
-    keys, rows = features.new_empty((size, k)), features.new_empty((size, k), dtype=torch.int64)
+    keys = features.new_empty((size, k), dtype=torch.int64)
     _launch(
         kernels.search_features,
         (triton.cdiv(size, FEATURE_QUERIES),),
-        *(features, features.square().sum(dim=1) / 2, size, keys, rows, k),
+        *(features, features.square().sum(dim=1) / 2, size, keys, k),
         WIDTH=width,
         QUERIES=FEATURE_QUERIES,
         BLOCK=FEATURE_BLOCK,
         PLACES=triton.next_power_of_2(k),
         num_stages=1,
     )
-    return _in_order(keys, rows)
+    return _in_order(keys).clamp_(min=0)
 
 
 def group_argmax(values: Tensor, rows: Tensor, ends: Tensor, signs: Tensor) -> Tensor:
@@ -71,28 +71,31 @@ def group_argmax(values: Tensor, rows: Tensor, ends: Tensor, signs: Tensor) -> T
     return out
 
 
-def _search(points: Points, queries: Points, k: int, ranks: Tensor | None, reach: float) -> tuple[Tensor, Tensor]:
-    keys, rows = points.xyz.new_empty((len(queries), k)), points.xyz.new_empty((len(queries), k), dtype=torch.int64)
+def _search(points: Points, queries: Points, k: int, ranks: Tensor | None, reach: float) -> Tensor:
+    keys = points.xyz.new_empty((len(queries), k), dtype=torch.int64)
     _launch(
         kernels.search,
         (triton.cdiv(max(queries.sizes), QUERIES), len(queries.sizes)),
-        *(*_packed(points), *_packed(queries), keys if ranks is None else ranks, float(reach), keys, rows, k),
+        *(*_packed(points), *_packed(queries), points.xyz if ranks is None else ranks, float(reach), keys, k),
         BALL=ranks is not None,
         QUERIES=QUERIES,
         BLOCK=BLOCK,
         PLACES=triton.next_power_of_2(k),
     )
-    return keys, rows
+    return _in_order(keys)
 
 
 def _packed(points: Points) -> tuple[Tensor, int, Tensor]:
     return points.xyz.detach().T.contiguous(), len(points), points.samples.ends
 
 
-def _in_order(keys: Tensor, rows: Tensor) -> Tensor:
-    return rows.gather(1, keys.argsort(dim=1)).clamp_(min=0)
+def _in_order(keys: Tensor) -> Tensor:
+    """The rows in these keys, least first, and -1 in empty places."""
+    keys = keys.sort(dim=1).values
+    return torch.where(keys < kernels.EMPTY.value, keys & 0xFFFFFFFF, -1)
 
 
 def _launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any, **settings: Any) -> None:
     with torch.cuda.device_of(first):  # Triton launches on the current GPU, wherever the tensors are.
-        kernel[grid](first, *arguments, **settings)
+        # A fused multiply-add rounds a distance otherwise than the CPU does, and so would reorder near ties.
+        kernel[grid](first, *arguments, enable_fp_fusion=False, **settings)

@@ -8,6 +8,8 @@ import triton
 import triton.language as tl
 
 FAR = tl.constexpr(float("inf"))
+EMPTY = tl.constexpr(0x7F800000 << 32)
+"""The least `_key` of an infinite distance."""
 
 
 @triton.jit
@@ -54,33 +56,36 @@ def farthest(xyz, total, ends, gaps, out, most, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def _key(gaps, rows):
+    """One integer that orders by distance, which is not negative, and then by row."""
+    return (gaps.to(tl.int32, bitcast=True).to(tl.int64) << 32) + rows
+
+
+@triton.jit
 def _empty_best(k, QUERIES: tl.constexpr, PLACES: tl.constexpr):
-    """The keys and rows of each query's best k, unsorted. Places beyond k hold keys that nothing can beat."""
-    keys = tl.where(tl.arange(0, PLACES)[None, :] < k, tl.full((QUERIES, PLACES), FAR, tl.float32), -FAR)
-    return keys, tl.full((QUERIES, PLACES), -1, tl.int32), tl.full((QUERIES,), FAR, tl.float32)
+    """The keys of each query's best k: unsorted, and all distinct. Places beyond k hold one that nothing can beat."""
+    places = tl.arange(0, PLACES)[None, :] + tl.zeros((QUERIES, PLACES), tl.int64)
+    return tl.where(places < k, places + EMPTY, -1)
 
 
 @triton.jit
-def _merge(keys, first, best, rows, worst):
+def _merge(gaps, rows, best):
     """Move a tile's least key over each query's worst, until none is better. Most tiles have none to begin with."""
-    columns, places = tl.arange(0, keys.shape[1])[None, :], tl.arange(0, best.shape[1])[None, :]
-    least = tl.min(keys, 1)
-    while tl.max((least < worst).to(tl.int32), 0) > 0:
-        column = tl.min(tl.where(keys == least[:, None], columns, keys.shape[1]), 1)
-        place = tl.min(tl.where(best == worst[:, None], places, best.shape[1]), 1)
-        taken = (places == place[:, None]) & (least < worst)[:, None]
-        best, rows = tl.where(taken, least[:, None], best), tl.where(taken, first + column[:, None], rows)
-        keys = tl.where(columns == column[:, None], FAR, keys)
+    keys = _key(gaps, rows[None, :])
+    least, worst = tl.min(keys, 1), tl.max(best, 1)
+    better = (least < worst) & (least < EMPTY)
+    while tl.max(better.to(tl.int32), 0) > 0:
+        best = tl.where((best == worst[:, None]) & better[:, None], least[:, None], best)
+        keys = tl.where(keys == least[:, None], EMPTY, keys)
         least, worst = tl.min(keys, 1), tl.max(best, 1)
-    return best, rows, worst
+        better = (least < worst) & (least < EMPTY)
+    return best
 
 
 @triton.jit
-def _store_best(out_keys, out_rows, k, queries, real, best, rows):
+def _store_best(out, k, queries, real, best):
     places = tl.arange(0, best.shape[1])[None, :]
-    at, wanted = queries.to(tl.int64)[:, None] * k + places, real[:, None] & (places < k)
-    tl.store(out_keys + at, best, wanted)
-    tl.store(out_rows + at, rows, wanted)
+    tl.store(out + queries.to(tl.int64)[:, None] * k + places, best, real[:, None] & (places < k))
 
 
 @triton.jit(do_not_specialize=["total", "asked", "k"])
@@ -93,15 +98,14 @@ def search(
     query_ends,
     ranks,
     reach,
-    out_keys,
-    out_rows,
+    out,
     k,
     BALL: tl.constexpr,
     QUERIES: tl.constexpr,
     BLOCK: tl.constexpr,
     PLACES: tl.constexpr,
 ):
-    """The k nearest rows of the query's own sample, or for a ball the k of lowest rank within `reach`."""
+    """The keys of the k nearest in the query's own sample, or for a ball the k of lowest rank within `reach`."""
     sample = tl.program_id(1)
     start = tl.load(ends + sample).to(tl.int32)
     size = tl.load(ends + sample + 1).to(tl.int32) - start
@@ -112,7 +116,7 @@ def search(
         queries = query_start + own_first + tl.arange(0, QUERIES)
         real = queries < query_stop
         qx, qy, qz = _positions(queries_xyz, asked, queries, real)
-        best, rows, worst = _empty_best(k, QUERIES, PLACES)
+        best = _empty_best(k, QUERIES, PLACES)
         tiles = tl.cdiv(size, BLOCK)
         for turn in range(tiles):
             # Where points search among themselves, the rows beside a query's own are the likeliest to be near it.
@@ -123,8 +127,8 @@ def search(
             if BALL:
                 keys = tl.where(keys <= reach, tl.load(ranks + start + among, among < size, 0)[None, :], FAR)
             keys = tl.where(real[:, None] & (among < size)[None, :], keys, FAR)
-            best, rows, worst = _merge(keys, first, best, rows, worst)
-        _store_best(out_keys, out_rows, k, queries, real, best, rows)
+            best = _merge(keys, among, best)
+        _store_best(out, k, queries, real, best)
 
 
 @triton.jit(do_not_specialize=["size", "k"])
@@ -132,28 +136,27 @@ def search_features(
     features,
     halves,
     size,
-    out_keys,
-    out_rows,
+    out,
     k,
     WIDTH: tl.constexpr,
     QUERIES: tl.constexpr,
     BLOCK: tl.constexpr,
     PLACES: tl.constexpr,
 ):
-    """Within one sample, by |b|²/2 − ab. Three tensor-core products give nearly float32's accuracy."""
+    """Within one sample, by |a|²/2 + |b|²/2 − ab. Three tensor-core products give nearly float32's accuracy."""
     own_first = tl.program_id(0) * QUERIES
     queries, channels = own_first + tl.arange(0, QUERIES), tl.arange(0, WIDTH)
     real = queries < size
     own = tl.load(features + queries.to(tl.int64)[:, None] * WIDTH + channels[None, :], real[:, None], 0)
-    best, rows, worst = _empty_best(k, QUERIES, PLACES)
+    best, own_halves = _empty_best(k, QUERIES, PLACES), tl.load(halves + queries, real, FAR)
     tiles = tl.cdiv(size, BLOCK)
     for turn in range(tiles):
         first = (own_first // BLOCK + turn) % tiles * BLOCK
         among = first + tl.arange(0, BLOCK)
         others = tl.load(features + among.to(tl.int64)[None, :] * WIDTH + channels[:, None], among[None, :] < size, 0)
         keys = tl.load(halves + among, among < size, FAR)[None, :] - tl.dot(own, others, input_precision="tf32x3")
-        best, rows, worst = _merge(tl.where(real[:, None], keys, FAR), first, best, rows, worst)
-    _store_best(out_keys, out_rows, k, queries, real, best, rows)
+        best = _merge(tl.abs(keys + own_halves[:, None]), among, best)
+    _store_best(out, k, queries, real, best)
 
 
 @triton.jit

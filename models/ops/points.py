@@ -17,6 +17,12 @@ def sent(numbers: Sequence[object], device: torch.device) -> Tensor:
     return torch.tensor(numbers, dtype=torch.int64, device="cpu").to(device, non_blocking=True)
 
 
+def squared_lengths(vectors: Tensor) -> Tensor:
+    """Along a last axis of three. Every path adds in this order, so that all round alike and see the same ties."""
+    x, y, z = (vectors * vectors).unbind(-1)
+    return x + y + z
+
+
 @dataclass(frozen=True, eq=False)
 class Points:
     """The points of several samples, one sample after another, with no padding."""

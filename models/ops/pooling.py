@@ -1,14 +1,11 @@
 """From the members of a group to one row: the mean, the maximum, and attention."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from minimarket.models.ops import device
 from minimarket.models.ops.device import array
-from minimarket.models.ops.halves import stored, wide
 from minimarket.models.ops.points import Groups
 
 
@@ -40,7 +37,7 @@ def group_argmax(values: Tensor, groups: Groups, signs: Tensor | None = None, ro
         return gpu.group_argmax(values, rows, groups.ends, signs)
     out = rows.new_empty((len(groups), width))
     if device.has_kernels(values):
-        given, ends, found = (stored(values), array(rows), array(signs)), groups.ends.numpy(), out.numpy()
+        given, ends, found = (array(values), array(rows), array(signs)), groups.ends.numpy(), out.numpy()
         device.shared(
             lambda own: _argmax(*given, ends[own.start : own.stop + 1], found[own]),
             len(groups),
@@ -55,55 +52,7 @@ def group_argmax(values: Tensor, groups: Groups, signs: Tensor | None = None, ro
 
 def attend(scores: Tensor, members: Tensor) -> Tensor:
     """M×k×C in, M×C out: each channel's sum over the members, under the softmax of their scores."""
-    if device.has_kernels(members):
-        return _Attend.apply(scores.float(), members.float())
     return (scores.softmax(dim=1) * members).sum(dim=1)
-
-
-class _Attend(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, scores: Tensor, members: Tensor) -> Tensor:
-        weights, out = scores.softmax(dim=1), members.new_zeros((len(members), members.shape[2]))
-        _by_rows(_weigh, weights, members, out)
-        ctx.save_for_backward(weights, members, out)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        weights, members, out = ctx.saved_tensors
-        results = weights.new_empty(weights.shape), weights.new_empty(weights.shape)
-        _by_rows(_unweigh, weights, members, out, gradient, *results)
-        return results
-
-
-def _by_rows(kernel: Any, *tensors: Tensor) -> None:
-    arrays = [array(tensor) for tensor in tensors]
-    device.shared(lambda own: kernel(*(whole[own] for whole in arrays)), len(arrays[0]), arrays[0][0].size)
-
-
-@device.kernel
-def _weigh(weights: np.ndarray, members: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(out)):
-        for j in range(weights.shape[1]):
-            for c in range(out.shape[1]):
-                out[i, c] += weights[i, j, c] * members[i, j, c]
-
-
-@device.kernel
-def _unweigh(
-    weights: np.ndarray,
-    members: np.ndarray,
-    out: np.ndarray,
-    gradient: np.ndarray,
-    for_scores: np.ndarray,
-    for_members: np.ndarray,
-) -> None:
-    for i in range(len(out)):
-        for j in range(weights.shape[1]):
-            for c in range(out.shape[1]):
-                for_members[i, j, c] = weights[i, j, c] * gradient[i, c]
-            for c in range(out.shape[1]):
-                for_scores[i, j, c] = for_members[i, j, c] * (members[i, j, c] - out[i, c])
 
 
 @device.kernel
@@ -115,7 +64,7 @@ def _argmax(values: np.ndarray, rows: np.ndarray, signs: np.ndarray, ends: np.nd
         for member in range(ends[group + 1] - start):
             row = rows[start + member]
             for channel in range(len(signs)):
-                value, top = wide(values[row, channel]) * signs[channel], peak[channel]
+                value, top = values[row, channel] * signs[channel], peak[channel]
                 # Arithmetic in place of a branch, which would compile to masked stores: those are slow on AMD.
                 place[channel] = max(place[channel], np.int32(np.int32(member) * np.int32(value > top)))
                 peak[channel] = max(top, value)

@@ -37,7 +37,7 @@ def shuffled(points: Points, seed: int) -> list[Tensor]:
 
 
 def nearest(points: Points, queries: Points, k: int) -> Tensor:
-    """M×k rows of `points`, nearest first. A sample with fewer than k points goes round them again."""
+    """M×k rows of `points`, nearest first and ties by row. A sample with fewer than k goes round them again."""
     if device.has_triton(points.xyz):
         from minimarket.models.ops import gpu
 
@@ -45,7 +45,7 @@ def nearest(points: Points, queries: Points, k: int) -> Tensor:
     if not device.has_kernels(points.xyz):
         pairs = zip(points.split(points.xyz), queries.split(queries.xyz), points.starts, strict=True)
         return torch.cat([tiled.nearest(among, asked, k) + start for among, asked, start in pairs])
-    table = torch.zeros((len(queries), k), dtype=torch.int64)
+    table = torch.empty((len(queries), k), dtype=torch.int64)
     _search([partial(tree.nearest, *own) for own in points.trees], queries, table)
     return table.add_(_first_rows(points, queries)[:, None])
 
@@ -53,7 +53,8 @@ def nearest(points: Points, queries: Points, k: int) -> Tensor:
 def ball(points: Points, centres: Points, radius: float, k: int, seed: int = 0) -> Groups:
     """A random k of the points within `radius` of each centre, or all if there are fewer. Centres are among `points`.
 
-    The first k by row would all lie on one side of the ball, because chunks are sorted by height.
+    They come in the order of `shuffled`. The first k by row would all lie on one side of the ball, because chunks
+    are sorted by height.
     """
     orders = shuffled(points, seed)
     if device.has_triton(points.xyz):

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from minimarket.models.ops.points import squared_lengths
+
 TILE = {"cpu": 1 << 21}
 """Distances in a tile. The CPU's tile fits its cache; any other device gets `LARGE_TILE`."""
 LARGE_TILE = 1 << 26
@@ -18,7 +20,7 @@ def farthest(samples: tuple[Tensor, ...], counts: list[int]) -> list[Tensor]:
     picks = [xyz.new_zeros((len(xyz), 1), dtype=torch.int64)]
     for _ in range(max(counts) - 1):
         last = xyz.take_along_dim(picks[-1][:, :, None], dim=1)
-        gaps = torch.minimum(gaps, (xyz - last).square_().sum(dim=2)).scatter_(1, picks[-1], -1)
+        gaps = torch.minimum(gaps, squared_lengths(xyz - last)).scatter_(1, picks[-1], -1)
         picks.append(gaps.argmax(dim=1, keepdim=True))
     return [own[:count] for own, count in zip(torch.cat(picks, dim=1), counts, strict=True)]
 
@@ -26,8 +28,10 @@ def farthest(samples: tuple[Tensor, ...], counts: list[int]) -> list[Tensor]:
 def nearest(among: Tensor, queries: Tensor, k: int) -> Tensor:
     found = min(k, len(among))
     out = queries.new_empty((len(queries), found), dtype=torch.int64)
+    columns = torch.arange(len(among), device=among.device)
     for rows, gaps in _gaps(among, queries):
-        out[rows] = gaps.topk(found, largest=False).indices
+        keys = gaps.float().view(torch.int32).long().bitwise_left_shift_(32).bitwise_or_(columns)  # Ties go by row.
+        out[rows] = keys.topk(found, largest=False).indices
     return out[:, torch.arange(k, device=out.device) % found]
 
 

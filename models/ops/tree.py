@@ -20,12 +20,12 @@ class Tree(NamedTuple):
     boxes: np.ndarray
     """The low and high corner of each node. The second half of the nodes are leaves."""
     spans: np.ndarray
-    """Where the points of each node start and stop."""
+    """Where the points of each node start and stop, and the lowest of their rows."""
 
 
 def build(xyz: np.ndarray) -> Tree:
     nodes = 2 << ((len(xyz) - 1) // LEAF).bit_length()
-    tree = Tree(xyz.T.copy(), np.arange(len(xyz)), np.empty((nodes, 6), np.float32), np.empty((nodes, 2), np.int64))
+    tree = Tree(xyz.T.copy(), np.arange(len(xyz)), np.empty((nodes, 6), np.float32), np.empty((nodes, 3), np.int64))
     _divide(*tree, np.empty(len(xyz), np.float32))
     tree.xyz[:] = xyz.take(tree.rows, axis=0).T
     return tree
@@ -51,6 +51,9 @@ def _divide(xyz: np.ndarray, rows: np.ndarray, boxes: np.ndarray, spans: np.ndar
             _partition(keys, rows, start, stop, middle)
             spans[2 * node, 0], spans[2 * node, 1] = start, middle
             spans[2 * node + 1, 0], spans[2 * node + 1, 1] = middle, stop
+    for node in range(len(boxes) - 1, 0, -1):
+        leaf = 2 * node >= len(boxes)
+        spans[node, 2] = (rows[spans[node, 0] : spans[node, 1]] if leaf else spans[2 * node : 2 * node + 2, 2]).min()
 
 
 @njit("void(float32[::1], int64[::1], int64, int64, int64)", cache=True, nogil=True)
@@ -87,6 +90,12 @@ def _to_point(xyz: np.ndarray, i: int, x: float, y: float, z: float) -> float:
     at = _index(i)
     dx, dy, dz = xyz[0, at] - x, xyz[1, at] - y, xyz[2, at] - z
     return dx * dx + dy * dy + dz * dz
+
+
+@njit(cache=True, inline="always")
+def _key(gap: float, row: int) -> int:
+    """One integer that orders by distance, and then by row."""
+    return np.int64(np.float32(gap).view(np.int32)) << 32 | row  # type: ignore[return-value]
 
 
 @_kernel
@@ -130,34 +139,35 @@ def farthest(xyz: np.ndarray, rows: np.ndarray, boxes: np.ndarray, spans: np.nda
 def nearest(
     xyz: np.ndarray, rows: np.ndarray, boxes: np.ndarray, spans: np.ndarray, queries: np.ndarray, out: np.ndarray
 ) -> None:
-    """Fill `out`, which holds valid rows already, with the nearest rows of each query, nearest first."""
+    """Fill `out` with the nearest rows of each query: nearest first, and the lower row first among equals."""
     k = min(out.shape[1], len(rows))
-    gaps, stack = np.empty(k, np.float32), np.empty(64, np.int64)
+    best, stack = np.empty(k, np.int64), np.empty(64, np.int64)
     for query in range(len(queries)):
         x, y, z = queries[query, 0], queries[query, 1], queries[query, 2]
-        gaps[:] = _FAR
-        stack[0], depth, worst = 1, 1, _FAR
+        best[:] = worst = _key(_FAR, 0)
+        stack[0], depth = 1, 1
         while depth:
             depth -= 1
             node = stack[depth]
-            gap = _to_box(boxes, node, x, y, z)
-            while gap < worst and 2 * node < len(boxes):
-                left, right = _to_box(boxes, 2 * node, x, y, z), _to_box(boxes, 2 * node + 1, x, y, z)
-                node, gap = 2 * node + (right < left), min(left, right)
+            key = _key(_to_box(boxes, node, x, y, z), spans[_index(node), 2])
+            while key < worst and 2 * node < len(boxes):
+                left = _key(_to_box(boxes, 2 * node, x, y, z), spans[_index(2 * node), 2])
+                right = _key(_to_box(boxes, 2 * node + 1, x, y, z), spans[_index(2 * node + 1), 2])
+                node, key = 2 * node + (right < left), min(left, right)
                 stack[depth] = node ^ 1
                 depth += int(max(left, right) < worst)
-            if gap < worst:
+            if key < worst:
                 for i in range(spans[node, 0], spans[node, 1]):
-                    gap = _to_point(xyz, i, x, y, z)
-                    if gap < worst:
+                    key = _key(_to_point(xyz, i, x, y, z), rows[_index(i)])
+                    if key < worst:
                         at, one = _index(k - 1), _index(1)
-                        while at and gaps[at - one] > gap:
-                            gaps[at], out[query, at] = gaps[at - one], out[query, at - one]
+                        while at and best[at - one] > key:
+                            best[at] = best[at - one]
                             at -= one
-                        gaps[at], out[query, at] = gap, rows[i]
-                        worst = gaps[k - 1]
-        for place in range(k, out.shape[1]):
-            out[query, place] = out[query, place - k]
+                        best[at] = key
+                        worst = best[k - 1]
+        for place in range(out.shape[1]):
+            out[query, place] = best[place] & 0xFFFFFFFF if place < k else out[query, place - k]
 
 
 @_kernel
@@ -171,7 +181,7 @@ def ball(
     queries: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Put in `out` the rows of lowest rank among those whose squared distance to each query is within `reach`."""
+    """Put in `out` the rows whose squared distance to each query is within `reach`, lowest rank first."""
     keys, inside, stack = np.empty(len(rows), np.float32), np.empty(len(rows), np.int64), np.empty(64, np.int64)
     for query in range(len(queries)):
         x, y, z = queries[query, 0], queries[query, 1], queries[query, 2]
@@ -187,9 +197,13 @@ def ball(
                 for i in range(_index(spans[node, 0]), _index(spans[node, 1])):
                     inside[_index(count)] = rows[i]
                     count += int(_to_point(xyz, i, x, y, z) <= reach)
+        for i in range(count):
+            keys[i] = ranks[_index(inside[i])]
         if count > out.shape[1]:
-            for i in range(count):
-                keys[i] = ranks[_index(inside[i])]
             _partition(keys, inside, 0, count, out.shape[1])
-        for i in range(min(count, out.shape[1])):
-            out[query, i] = inside[i]
+        count = min(count, out.shape[1])
+        for i in range(count):  # Ranks are distinct, and counting the lower ones needs no branch.
+            place = 0
+            for j in range(count):
+                place += keys[_index(j)] < keys[i]
+            out[query, place] = inside[i]

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from minimarket.models.ops import curves, device
-from minimarket.models.ops.convolution import DirectionalAttention, Links, SparseConvolution
+from minimarket.models.ops import curves
 from minimarket.models.ops.grouping import gather
 from minimarket.models.ops.points import Groups, Points
 from minimarket.models.ops.pooling import group_mean, member_max
@@ -52,24 +51,16 @@ class Voxels:
 
     def convolve(self, features: Tensor, weight: Tensor, width: int) -> Tensor:
         """The linear map of each voxel's `around`, flattened."""
-        if width == 3 and device.has_kernels(features):
-            return SparseConvolution.apply(features.float(), weight.unflatten(1, (27, -1)), self._links)
         return functional.linear(self.around(features, width).flatten(1), weight)
 
     def attend(self, queries: Tensor, directions: Tensor, values: Tensor, width: int) -> Tensor:
         """For each head, the sum of the values `around`, each weighed by query · direction. V×H×C in and out."""
-        if device.has_kernels(values):
-            return DirectionalAttention.apply(queries.float(), directions, values.float(), self._table(width))
-        weights = torch.einsum("vhc,nhc->vnh", queries, directions)
-        return (weights[..., None] * self.around(values.flatten(1), width).unflatten(2, values.shape[1:])).sum(dim=1)
-
-    @cached_property
-    def _links(self) -> Links:
-        table = self._table(3).T
-        occupied = table < len(self)
-        counts = occupied.sum(dim=1).tolist()
-        voxels, neighbours = occupied.nonzero()[:, 1].contiguous(), table[occupied]
-        return list(zip(voxels.split(counts), neighbours.split(counts), strict=True))
+        heads = values.shape[1]
+        weights = torch.einsum("vhc,nhc->vhn", queries, directions).flatten(0, 1).float()
+        rows = self._table(width)[:, None] * heads + torch.arange(heads, device=values.device)[:, None]
+        padded = functional.pad(values.flatten(0, 1).float(), (0, 0, 0, heads))
+        summed = functional.embedding_bag(rows.flatten(0, 1), padded, per_sample_weights=weights, mode="sum")
+        return summed.unflatten(0, (-1, heads))
 
     def _table(self, width: int) -> Tensor:
         if width not in self._tables:
@@ -88,6 +79,11 @@ class Voxels:
         return [(code + (self.sample << 3 * _BITS)).argsort() for code in codes]
 
 
+def in_cells(xyz: Tensor, size: float) -> Tensor:
+    """Positions in units of `size`. Given a plain number, CUDA multiplies by its inverse and puts some in other cells."""
+    return xyz / xyz.new_full((), size)
+
+
 def voxelise(points: Points, size: float) -> Voxels:
     """The voxels of side `size` that hold a point, on a grid with a corner at the origin.
 
@@ -95,10 +91,11 @@ def voxelise(points: Points, size: float) -> Voxels:
     """
     if len(points.sizes) > 4096:
         raise ValueError("A table of voxels takes at most 4,096 samples.")
-    cells, reach = (points.xyz / size).floor().clamp(-(2.0**60), 2.0**60).long(), (1 << _BITS - 1) - 2 * _ANCHOR
+    cells, reach = in_cells(points.xyz, size).floor().clamp(-(2.0**60), 2.0**60).long(), (1 << _BITS - 1) - 2 * _ANCHOR
     samples = []
     for own in points.split(cells):
-        middle = own[:: len(own) // 64 + 1].median(dim=0).values
+        few = own[:: len(own) // 64 + 1]
+        middle = few.sort(dim=0).values[(len(few) - 1) // 2]  # CUDA has no deterministic median.
         own = own.clamp(middle - reach, middle + reach)
         samples.append(own - own.amin(dim=0) // _ANCHOR * _ANCHOR)
     return Voxels(torch.cat(samples), points.sample, _BITS)

@@ -20,3 +20,9 @@ def jars(points, seed=0, count=3):
 
 def batch_of(*samples):
     return Batch.pack(*zip(*samples, strict=True))
+
+
+def rounded(sample, step):
+    """On a grid, as a depth camera's points are, so that many distances tie."""
+    xyz, colors, labels = sample
+    return np.round(xyz / step) * step, colors, labels

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 import torch
 
-from minimarket.models.ops import device
+from tests.models.paths import taking
 
 GPU = torch.cuda.is_available()
 if not GPU:
@@ -26,18 +26,7 @@ def one_seeded_thread():
 
 
 def take(path):
-    with pytest.MonkeyPatch.context() as patch, torch.device("cuda") if "cuda" in path else nullcontext():
-        if path != "kernels":
-            patch.setattr(device, "has_kernels", lambda tensor: False)
-        if path.startswith("plain"):
-            patch.setattr(device, "has_triton", lambda tensor: False)
-        if path == "interpreter":
-            from minimarket.models.ops import gpu
-
-            patch.setattr(device, "has_triton", lambda tensor: True)
-            # It pays for each operation, however large. The bigger samples still take two tiles each way.
-            for tile in ("HELD", "QUERIES", "BLOCK", "FEATURE_QUERIES", "FEATURE_BLOCK"):
-                patch.setattr(gpu, tile, 256)
+    with taking(path), torch.device("cuda") if "cuda" in path else nullcontext():
         yield path
 
 

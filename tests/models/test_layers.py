@@ -4,10 +4,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from minimarket.models import ops
+from minimarket.models import ops, pointweb
 from minimarket.models.dgcnn import EdgeConv
-from minimarket.models.layers import MLP, Abstraction, Dense, HalfDropout, Head, Norm
-from minimarket.models.ops import device
+from minimarket.models.layers import MLP, Abstraction, Dense, HalfDropout, Norm
 
 pytestmark = pytest.mark.usefixtures("either_path")
 COUNTS = [1, 70, 3, 26]
@@ -18,11 +17,6 @@ def assert_same_values_and_gradients(ours, reference, inputs, reference_inputs=N
     push = torch.randn_like(ours)
     expected = torch.autograd.grad(reference, reference_inputs or inputs, push)
     torch.testing.assert_close(torch.autograd.grad(ours, inputs, push), expected, atol=5e-4, rtol=1e-3)
-
-
-def test_gathering_matches_indexing():
-    features, rows = torch.randn(9, 5, requires_grad=True), torch.randint(9, (20, 4))
-    assert_same_values_and_gradients(ops.gather(features, rows), features[rows], [features])
 
 
 @pytest.mark.parametrize("learned", [True, False])
@@ -47,21 +41,6 @@ def test_the_peak_of_each_groups_members_matches_a_loop(width):
     groups = ops.Groups(torch.randint(30, (100,)), torch.tensor(COUNTS))
     expected = torch.stack([(features[own] * signs).amax(dim=0) * signs for own in groups.members.split(COUNTS)])
     assert_same_values_and_gradients(ops.member_max(features, groups, signs), expected, [features])
-
-
-@pytest.mark.parametrize("level", [0, 500, -500])
-def test_attention_is_a_sum_under_a_softmax(level):
-    scores, members = ((torch.randn(20, 5, 11) + own).requires_grad_() for own in (level, 0))
-    expected = (scores.softmax(dim=1) * members).sum(dim=1)
-    assert_same_values_and_gradients(ops.attend(scores, members), expected, [scores, members])
-
-
-@pytest.mark.parametrize("count", [1, 90])
-def test_a_sparse_convolution_equals_a_linear_map_of_the_cube_around(count):
-    voxels = ops.voxelise(ops.Points(6 * torch.rand(count, 3), (count,)), 1)
-    features, weight = torch.randn(len(voxels), 4, requires_grad=True), torch.randn(7, 27 * 4, requires_grad=True)
-    expected = voxels.around(features, 3).flatten(1) @ weight.T
-    assert_same_values_and_gradients(voxels.convolve(features, weight, 3), expected, [features, weight])
 
 
 @pytest.mark.parametrize(("count", "width"), [(1, 3), (40, 3), (20, 5)])
@@ -89,40 +68,13 @@ def test_an_edge_convolution_equals_torchs_layers_on_every_edge(training):
     torch.testing.assert_close(ours.layer.norm.running_var, plain.norm.running_var)
 
 
-def test_edges_of_groups_of_any_size_are_normalised_as_if_they_were_all_made():
-    ours, groups = Dense(1, 9), ops.Groups(torch.randint(30, (100,)), torch.tensor(COUNTS))
-    plain, given = copy.deepcopy(ours), [torch.randn(rows, 9, requires_grad=True) for rows in (40, 4)]
-    expected = plain.finish(given[0][groups.members] + given[1][groups.owner], groups)
-    assert_same_values_and_gradients(ours.finish_edges(*given, groups), expected, given)
-    torch.testing.assert_close(ours.norm.state_dict(), plain.norm.state_dict())
-
-
-@pytest.mark.parametrize("multiplier", [1, 4])
-def test_a_reordered_convolution_matches_its_einsum(multiplier):
-    given = [torch.randn(shape, requires_grad=True) for shape in ((6, 5, 5), (6, 5, 11), (11, 5, multiplier))]
-    assert_same_values_and_gradients(ops.reordered_convolution(*given), torch.einsum("nij,njc,cid->ncd", *given), given)
-
-
 @pytest.mark.parametrize("k", [1, 9])
-def test_weighted_differences_match_the_tensor_of_all_differences(k, monkeypatch):
-    monkeypatch.setattr("minimarket.models.ops.pairs._TILE", 1200)
-    given = [torch.randn(shape, requires_grad=True) for shape in ((5, k, 7), (5, k, k, 3), (7, 3), (7,))]
-    differences = given[0][:, :, None] - given[0][:, None] * (1 - torch.eye(k))[:, :, None]
-    expected = (functional.linear(*given[1:]) * differences).sum(dim=2)
-    assert_same_values_and_gradients(ops.weighted_differences(*given), expected, given)
-
-
-@pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize("k", [1, 6])
-def test_differences_are_normalised_as_if_they_were_all_made(training, k):
-    ours, mapped = Dense(1, 9).train(training), (torch.randn(7, k, 9) + 3).requires_grad_()
-    ours.norm.weight.data.normal_()
-    ours.norm.bias.data.normal_()
-    plain = copy.deepcopy(ours)
-    expected = plain.finish(mapped[:, :, None] - mapped[:, None] * (1 - torch.eye(k))[:, :, None])
-    inputs = [[mapped, layer.linear.bias, *layer.norm.parameters()] for layer in (ours, plain)]
-    assert_same_values_and_gradients(ours.finish_differences(mapped), expected, *inputs)
-    torch.testing.assert_close(ours.norm.state_dict(), plain.norm.state_dict())
+def test_weighted_differences_match_the_tensor_of_all_differences(k):
+    members, pairs = (torch.randn(shape, requires_grad=True) for shape in ((5, k, 7), (5, k, k, 3)))
+    impact, differences = torch.nn.Linear(3, 7), members[:, :, None] - members[:, None] * (1 - torch.eye(k))[:, :, None]
+    torch.testing.assert_close(pointweb.differences(members), differences)
+    ours, expected = pointweb.weighted_differences(members, pairs, impact), (impact(pairs) * differences).sum(dim=2)
+    assert_same_values_and_gradients(ours, expected, [members, pairs, *impact.parameters()])
 
 
 @pytest.mark.parametrize("pooled", [True, False])
@@ -145,12 +97,8 @@ def test_interpolation_weighs_the_three_nearest_by_inverse_squared_distance():
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize("pooled", [True, False])
 @pytest.mark.parametrize("slope", [0.0, 0.2, 1.0])
-@pytest.mark.parametrize(("outputs", "threads"), [(13, 1), (5, 1), (5, 2)])
-def test_a_dense_layer_equals_torchs_linear_batch_norm_and_relu(training, pooled, slope, outputs, threads, monkeypatch):
-    monkeypatch.setattr(device, "WORTH_A_THREAD", 1)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
-    monkeypatch.setattr("minimarket.models.ops.norm._LONG", 200 // threads)
-    ours = Dense(6, outputs, slope=slope).train(training)
+def test_a_dense_layer_equals_torchs_linear_batch_norm_and_relu(training, pooled, slope):
+    ours = Dense(6, 13, slope=slope).train(training)
     for tensor in (ours.norm.weight, ours.norm.bias, ours.norm.running_mean):
         tensor.data.normal_()
     ours.norm.batches = 100
@@ -189,13 +137,3 @@ def test_mapping_before_the_gather_equals_mapping_after_it():
 def test_dropout_zeroes_half_of_every_channel_and_doubles_the_rest():
     out = HalfDropout()(torch.ones(4001, 9))
     assert out.unique().tolist() == [0, 2] and (out.mean(dim=0) - 1).abs().max() < 0.07
-
-
-@pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize("classes", [1, 2, 5])
-def test_a_head_equals_its_layers_one_after_another(training, classes):
-    head, features = Head(Dense(4, 37), width=37, classes=classes).train(training), torch.randn(50, 4)
-    torch.manual_seed(1)
-    expected = torch.nn.Sequential(*head)(features)
-    torch.manual_seed(1)
-    assert_same_values_and_gradients(head(features), expected, list(head.parameters()))

@@ -150,13 +150,15 @@ def test_ptv3s_attention_fills_a_patch_and_never_crosses_one(patch):
 
 
 def test_a_pointnext_block_pools_its_ball_and_with_its_last_norm_zeroed_is_the_identity():
-    block, points, features = pointnext.InvertedResidual(16), cloud(torch.rand(30, 3)), torch.rand(30, 16)
+    block, points, features = pointnext.InvertedResidual(16).eval(), cloud(torch.rand(30, 3)), torch.rand(30, 16)
     groups = ops.ball(points, points, 0.4, 8)
-    pooled = block.pool(features, ops.offsets(points, points, groups), groups)
-    assert_close(block(features, points.xyz, groups), block.expand(pooled, features), atol=1e-4, rtol=1e-4)
-    assert changed(block(features, points.xyz, groups), features).all()
+    offsets = ops.offsets(points, points, groups)
+    reached = changed(block(features, offsets, groups), block(nudged(features, 0), offsets, groups))
+    assert reached.sum() > 1 and reached.nonzero()[:, 0].tolist() == sorted(
+        {0, *groups.owner[groups.members == 0].tolist()}
+    )
     block.expand.back.norm.weight.zero_()
-    assert_close(block(features, points.xyz, groups), features)
+    assert_close(block(features, offsets, groups), features)
 
 
 def test_scaling_cloud_and_radius_together_changes_nothing_in_a_pointnext_stage():
@@ -193,6 +195,14 @@ def test_pointenet_finds_a_planes_normal_and_survives_coincident_points():
     assert_close(normals[:2], torch.stack([-normal, normal]))
     assert values[0, 0] < 1e-6 and values[0].sum() == pytest.approx(1)
     assert normals.isfinite().all() and values.isfinite().all()
+
+
+@pytest.mark.parametrize("distinct", [1, 2])
+def test_too_few_points_for_a_plane_get_a_normal_that_rounding_does_not_choose(distinct):
+    offsets = 0.01 * torch.randn(50, distinct, 3).repeat(1, 4 // distinct, 1)
+    centres = torch.randn(50, 3)
+    normals, _ = pointenet.surface(offsets, centres)
+    assert_close(pointenet.surface(offsets * 1.000001, centres)[0], normals, atol=1e-4, rtol=0)
 
 
 def test_pointenets_encoding_matches_its_formula():

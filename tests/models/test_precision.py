@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from minimarket.models import ops
+from minimarket.models import ops, pointweb
 from minimarket.models.layers import Dense
 from minimarket.models.ops import precision
 
@@ -34,7 +34,7 @@ def test_wide_layers_multiply_in_16_bits_and_those_that_read_positions_in_32(eit
 
 
 def test_weighted_differences_of_nearly_equal_members_lose_nothing(either_path):
-    given = 5 + 0.01 * torch.randn(3, 4, 20), torch.rand(3, 4, 4, 16), torch.randn(20, 16), torch.randn(20)
-    expected = ops.weighted_differences(*given)
+    given = 5 + 0.01 * torch.randn(3, 4, 20), torch.rand(3, 4, 4, 16), torch.nn.Linear(16, 20)
+    expected = pointweb.weighted_differences(*given)
     with precision.mixed(expected.device, torch.bfloat16):
-        assert torch.equal(ops.weighted_differences(*given), expected)
+        assert torch.equal(pointweb.weighted_differences(*given), expected)

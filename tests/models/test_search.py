@@ -55,8 +55,7 @@ def check_nearest(points, k):
     gaps, rows = squared_distances(queries, points), ops.nearest(points, queries, k)
     for query, sample in enumerate(queries.sample):
         size = points.sizes[sample]
-        assert torch.equal(gaps[query, rows[query]], gaps[query].sort().values[torch.arange(k) % size])
-        assert len(rows[query].unique()) == min(k, size)
+        assert torch.equal(rows[query], gaps[query].argsort(stable=True)[torch.arange(k) % size])
 
 
 def check_ball(points, radius, k, seed):
@@ -66,7 +65,7 @@ def check_ball(points, radius, k, seed):
         groups.members.split(groups.counts.tolist()), squared_distances(centres, points), strict=True
     ):
         inside = (gaps <= radius**2).nonzero()[:, 0]
-        assert sorted(members.tolist()) == sorted(inside[ranks[inside].argsort()[:k]].tolist())
+        assert torch.equal(members, inside[ranks[inside].argsort()[:k]])
 
 
 @EDGES
@@ -75,7 +74,7 @@ def test_farthest_points_are_those_of_the_plain_loop(sizes, side):
 
 
 @EDGES
-def test_nearest_neighbours_are_those_of_a_full_sort(sizes, side):
+def test_nearest_neighbours_are_those_of_a_stable_sort(sizes, side):
     check_nearest(on_a_grid(sizes, side), 5)
 
 
