@@ -80,7 +80,7 @@ class Voxels:
 
 
 def in_cells(xyz: Tensor, size: float) -> Tensor:
-    """Positions in units of `size`. Given a plain number, CUDA multiplies by its inverse and puts some in other cells."""
+    """Positions in units of `size`. CUDA would multiply by a plain number's inverse, which rounds otherwise."""
     return xyz / xyz.new_full((), size)
 
 
