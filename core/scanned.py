@@ -1,10 +1,11 @@
 """Codes as scanners type them and as spreadsheets save them."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Container
 
-from minimarket.core.code import as_code, parse_code
+from minimarket.core.code import as_code, parse_code, with_check_digit
 from minimarket.core.errors import MinimarketError
 
 MAX_TEXT = 1000
@@ -76,6 +77,11 @@ def expand_upc_e(digits: str) -> str | None:
 def is_in_store(code: str) -> bool:
     """Whether a shop made the code up (prefix 20–29), so that the item may bear another, or none."""
     return len(code) in (8, 13) and code.startswith("2")
+
+
+def spare_code(known: Container[str]) -> str:
+    """The first in-store code that is not taken, for an item that has no barcode."""
+    return next(code for number in itertools.count(1) if (code := with_check_digit(f"29{number:010d}")) not in known)
 
 
 def _plain(text: str) -> str:

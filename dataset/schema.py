@@ -75,6 +75,8 @@ class ItemRecord(msgspec.Struct, kw_only=True):
     code: str | None = None
     name: str = ""
     simulated: bool | None = None
+    mesh: str | None = None
+    """The file that a simulated rig filmed, unless the item is a built-in one."""
     complete: bool = True
     """False while a capture is unfinished."""
     origin: str | None = None

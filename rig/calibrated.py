@@ -17,7 +17,7 @@ import numpy as np
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import FORMAT, check_format, write_bytes
 from minimarket.dataset.schema import as_matrix
-from minimarket.rig.config import RigConfig
+from minimarket.rig.config import SIM, RigConfig
 from minimarket.rig.devices import Snapshot
 
 
@@ -61,6 +61,18 @@ class Calibration:
         """The rig's cameras that are new since, by name or by serial."""
         known = {name: camera.serial for name, camera in self.cameras.items()}
         return [camera.name for camera in config.cameras if known.get(camera.name) != camera.serial]
+
+    def problem(self, config: RigConfig) -> str | None:
+        """Why the rig, as its file has it now, cannot capture with this calibration."""
+        if new := self.uncovered(config):
+            return f"does not cover {', '.join(new)}. Run `minimarket calibrate`."
+        for camera in config.cameras:
+            empty = self.cameras[camera.name].empty
+            sizes = empty.depth.shape[::-1], empty.color.shape[1::-1]
+            # A driver of the user's own chooses its own sizes.
+            if camera.driver in ("realsense", SIM) and sizes != (camera.depth_size, camera.color):
+                return f'has camera "{camera.name}" at another resolution. Run `minimarket calibrate`.'
+        return None
 
     def summary(self) -> dict[str, Any]:
         """All but the pictures, as JSON values."""

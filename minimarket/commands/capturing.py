@@ -1,7 +1,6 @@
 """`capture`."""
 
 import sys
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -79,15 +78,14 @@ def capture(
 
 
 def _as_typed(text: str, known: set[str]) -> str:
-    from minimarket.core.code import with_check_digit
-    from minimarket.core.scanned import typed_code
+    from minimarket.core.scanned import spare_code, typed_code
 
     try:
         return typed_code(text, known)
     except MinimarketError as error:
         if not text.strip()[:1].isalpha():
             raise
-        spare = next(code for number in count(1) if (code := with_check_digit(f"29{number:010d}")) not in known)
+        spare = spare_code(known)
         raise MinimarketError(f"{error} If the item has none, give the in-store code {spare} and a --name.") from None
 
 

@@ -42,6 +42,7 @@ def doctor(
         findings = examine(rig_with_item(config, seed).attended_by(attendant), pictures, progress)
     else:
         findings = examine(assemble(config, str(path)).attended_by(attendant), pictures, progress)
+    if not config.simulated or config.calibration_path(path).exists():
         findings.append(_calibration(config, path))
     return [*findings, _disk(config, Path(dataset))]
 
@@ -157,8 +158,8 @@ def _calibration(config: RigConfig, source: Path) -> Finding:
         calibration = read_calibration(path)
     except MinimarketError as error:
         return Finding("calibration", "fault", str(error))
-    if new := calibration.uncovered(config):
-        return Finding("calibration", "fault", f"does not cover {', '.join(new)}. Run `minimarket calibrate`.")
+    if problem := calibration.problem(config):
+        return Finding("calibration", "fault", problem)
     return Finding("calibration", "ok", f"made {calibration.made}")
 
 

@@ -9,7 +9,7 @@ import msgspec
 
 from minimarket.core.code import parse_code
 from minimarket.core.errors import MinimarketError, Progress, silent
-from minimarket.core.files import PathLike
+from minimarket.core.files import PathLike, composed
 from minimarket.core.machine import cores
 from minimarket.core.partial import NO_ROOM
 from minimarket.core.settings import validate
@@ -99,6 +99,7 @@ def capture(
         calibration,
         name=name,
         fallback_name=fallback,
+        mesh=mesh,
         pose=pose,
         overwrite=overwrite,
         trust_code=trust_code,
@@ -114,6 +115,7 @@ def record_item(
     *,
     name: str | None = None,
     fallback_name: str = "",
+    mesh: PathLike | None = None,
     pose: int = 1,
     overwrite: bool = False,
     trust_code: bool = False,
@@ -121,12 +123,14 @@ def record_item(
 ) -> Captured:
     """`capture`, with devices that you have put together yourself. It opens and closes them.
 
-    Without a `name` the item keeps the one that it has, or else takes `fallback_name`.
+    Without a `name` the item keeps the one that it has, or else takes `fallback_name`. A simulated item remembers
+    the `mesh` that it was filmed from.
     """
     record = ItemRecord(
         code=parse_code(code),
         name=tidy_name(name),
         simulated=rig.config.simulated,
+        mesh=None if mesh is None else composed(str(Path(mesh).resolve())),
         complete=False,
         rig=rig.config.model_dump(mode="json"),
         calibration=calibration.summary(),
@@ -147,6 +151,8 @@ def record_item(
                 Recorder(station, draft, filer, listen, CodeWatch(str(record.code), trust_code)).run()
             verdict = judge(draft.item, {camera: cutter.spacing for camera, cutter in station.cutters.items()})
             record.verdict = msgspec.to_builtins(verdict)
+            if rig.attendant:  # Its last chance to stop, before these views take the place of any others.
+                rig.attendant.watching(0, {})
             item = draft.finish()
             return Captured(item if pose == 1 else join_stance(item.folder.parent, pose), verdict, pose)
     except OSError as error:
