@@ -101,6 +101,15 @@ def visible_folders(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(names)]
 
 
+def stamp(*paths: str) -> list[int]:
+    """Changes when the first of the `paths` that exists does. Empty if none does."""
+    for path in paths:
+        with suppress(OSError):
+            state = os.stat(path)  # noqa: PTH116
+            return [state.st_ino, state.st_size, state.st_mtime_ns]
+    return []
+
+
 def refuse_overwrite(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
         raise MinimarketError(f"{path}: already exists. Choose another --out, or pass --overwrite to replace it.")

@@ -5,21 +5,22 @@ import os
 import re
 import secrets
 import shutil
-import socket
-import time
-import zlib
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
+
+if sys.platform != "win32":
+    import fcntl
 
 PARTIAL = ".partial"
 
-_HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
-_NAME = re.compile(rf"\.([0-9a-f]{{8}})-([0-9]{{1,9}})-[0-9a-f]{{8}}{re.escape(PARTIAL)}")
-_ABANDONED_AFTER = 7 * 24 * 3600
-"""Seconds, where the writer ran on another machine and cannot be asked."""
+_CLAIM = ".lock" + PARTIAL
+"""Beside work in progress, and locked while its writer lives. A process number means nothing in another container."""
+_NAME = re.compile(rf"(\.[0-9a-f]+-[0-9a-f-]{{8,}})(\.lock)?{re.escape(PARTIAL)}")
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -30,7 +31,7 @@ def whole(path: Path, lasting: bool = True) -> Iterator[Path]:
     A file that is not `lasting` may be lost in a power cut. Many are quicker written so, and then given one `flush`.
     """
     lasting = lasting and not any(map(_NAME.fullmatch, path.parts))  # A hidden folder is flushed as one.
-    with _hidden_name(path) as partial:
+    with hidden_name(path) as partial:
         yield partial
         if lasting:
             flush(partial)
@@ -41,21 +42,18 @@ def whole(path: Path, lasting: bool = True) -> Iterator[Path]:
 
 @contextmanager
 def whole_folder(path: Path) -> Iterator[Path]:
-    """Yield a hidden name for a folder or a file, which then takes the place of anything at `path`."""
-    with _hidden_name(path) as room:
-        (room / "old").mkdir(parents=True)
-        yield room / "new"
-        flush(room / "new")
-        with suppress(FileNotFoundError):
-            path.rename(room / "old" / path.name)
-        (room / "new").rename(path)
+    """Yield a hidden name for a folder that does not exist yet. `core.replace` is for one that may."""
+    with hidden_name(path) as partial:
+        yield partial
+        flush(partial)
+        partial.rename(path)
         flush_names(path.parent)
 
 
 @contextmanager
 def together(paths: Sequence[Path]) -> Iterator[list[Path]]:
     """Yield hidden names for files of one folder. The last is only ever there beside those that it came with."""
-    with _hidden_name(paths[-1]) as room:
+    with hidden_name(paths[-1]) as room:
         room.mkdir()
         yield [room / path.name for path in paths]
         flush(room)
@@ -91,24 +89,39 @@ def _fsync(path: Path) -> None:
 
 
 @contextmanager
-def _hidden_name(path: Path) -> Iterator[Path]:
+def hidden_name(path: Path) -> Iterator[Path]:
+    """Yield an unused name beside `path`. Whatever is left there afterwards, or after a kill, is cleared."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    _sweep(path.parent, os.getpid())
-    partial = path.with_name(f".{_HOST}-{os.getpid()}-{secrets.token_hex(4)}{PARTIAL}")
+    _sweep_once(path.parent, os.getpid())
+    stem = f".{os.getpid()}-{secrets.token_hex(8)}"
+    partial, claim = path.with_name(stem + PARTIAL), path.with_name(stem + _CLAIM)
     try:
-        yield partial
+        with _claimed(claim):
+            yield partial
     except Exception as error:
-        if number := _writing_fault(error, partial):
+        if number := _writing_fault(error, stem):
             raise OSError(number, os.strerror(number), str(path)) from error
         raise
     finally:
         _clear(partial)
+        _clear(claim)
 
 
-def _writing_fault(error: BaseException | None, partial: Path) -> int | None:
+def _claimed(claim: Path) -> BinaryIO:
+    while True:
+        file = claim.open("wb", buffering=0)
+        if sys.platform != "win32":
+            with suppress(OSError):  # On a disk without locks, nothing is swept either.
+                fcntl.flock(file, fcntl.LOCK_EX)
+        if claim.exists():  # Or else it was swept in the instant before it was locked.
+            return file
+        file.close()
+
+
+def _writing_fault(error: BaseException | None, stem: str) -> int | None:
     """The errno behind an error in writing. A library that fails to write tends to fail again as it closes."""
     while error is not None:
-        if isinstance(error, OSError) and (error.errno in NO_ROOM or partial.name in str(error.filename)):
+        if isinstance(error, OSError) and (error.errno in NO_ROOM or stem in str(error.filename)):
             return error.errno
         error = error.__context__
     return None
@@ -116,29 +129,27 @@ def _writing_fault(error: BaseException | None, partial: Path) -> int | None:
 
 def _clear(partial: Path) -> None:
     with suppress(OSError):
-        if not partial.is_dir():
-            partial.unlink()
-            return
-        for old in partial.glob("old/*"):  # It was stopped between taking one folder away and putting the next there.
-            if not os.path.lexists(home := partial.with_name(old.name)):
-                old.rename(home)
-        shutil.rmtree(partial)
+        try:
+            partial.unlink(missing_ok=True)
+        except (IsADirectoryError, PermissionError):
+            shutil.rmtree(partial)
+
+
+def sweep(folder: Path) -> None:
+    """Clear the work in progress that killed processes left in a folder."""
+    with suppress(OSError):
+        for stem in {found[1] for name in os.listdir(folder) if (found := _NAME.fullmatch(name))}:  # noqa: PTH208
+            claim = folder / (stem + _CLAIM)
+            with suppress(OSError):  # Its writer lives.
+                if sys.platform == "win32":  # It deletes no file that is open.
+                    claim.unlink(missing_ok=True)
+                else:
+                    with claim.open("ab") as file:
+                        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        claim.unlink()
+                _clear(folder / (stem + PARTIAL))
 
 
 @lru_cache(maxsize=4096)
-def _sweep(folder: Path, process: int) -> None:
-    """Clear what killed processes left, the first time that this `process` writes to the folder."""
-    with suppress(OSError):
-        for entry in list(os.scandir(folder)):
-            if (writer := _NAME.fullmatch(entry.name)) and not entry.is_symlink() and _is_abandoned(entry, writer):
-                _clear(folder / entry.name)
-
-
-def _is_abandoned(entry: os.DirEntry[str], writer: re.Match[str]) -> bool:
-    if writer[1] != _HOST or os.name != "posix":
-        return time.time() - entry.stat().st_mtime > _ABANDONED_AFTER
-    try:
-        os.kill(int(writer[2]), 0)  # Signal 0 only asks whether there is such a process.
-    except OSError as error:
-        return error.errno == errno.ESRCH
-    return False
+def _sweep_once(folder: Path, process: int) -> None:
+    sweep(folder)

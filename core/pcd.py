@@ -32,14 +32,12 @@ def write_pcd(path: Path, cloud: Cloud) -> None:
         file.writelines(_encoded(cloud))
 
 
-def read_as_written(path: str, count: int) -> Cloud | None:
+def decode_as_written(data: bytes, count: int) -> Cloud | None:
     """A file that is just as `write_pcd` leaves `count` coloured points, or None. It saves parsing a view's header."""
     head = _head(("x", "y", "z", "rgb"), 1, count)
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        if count > columns.MAX_POINTS or file.read(len(head)) != head or columns.bytes_left(file) != 16 * count:
-            return None
-        if file.readinto((rows := np.empty((count, 4), "<f4")).data) != rows.nbytes:
-            return None
+    if not data.startswith(head) or len(data) != len(head) + 16 * count:
+        return None
+    rows = np.frombuffer(data, "<f4", offset=len(head)).reshape(count, 4)
     return Cloud(columns.side_by_side(list(rows.T[:3]), np.float32), columns.unpacked_colors(rows[:, 3]))
 
 

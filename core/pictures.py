@@ -1,5 +1,6 @@
 """Picture files. Colour is red first, in memory as everywhere else in minimarket."""
 
+import io
 import threading
 import warnings
 from pathlib import Path
@@ -19,9 +20,9 @@ _hushing = threading.Lock()
 """Two threads inside `catch_warnings` at once can leave all of a program's warnings off."""
 
 
-def read_color(path: Path) -> np.ndarray:
-    """H×W×3 uint8, the way up that a viewer shows it."""
-    image = _open(path)
+def read_color(path: Path, data: bytes | None = None) -> np.ndarray:
+    """H×W×3 uint8, the way up that a viewer shows it. `data` is the file's content, if that is already read."""
+    image = _open(path, data=data)
     return _as_color(image if _orientation(image) == 1 else ImageOps.exif_transpose(image))
 
 
@@ -45,9 +46,9 @@ def read_aligned(path: Path, depth: Path) -> np.ndarray:
     return _as_color(image)
 
 
-def read_values(path: Path) -> np.ndarray:
+def read_values(path: Path, data: bytes | None = None) -> np.ndarray:
     """H×W: the whole numbers of a depth, label or mask picture. A palette of colours gives its indices."""
-    image = _open(path)
+    image = _open(path, data=data)
     values = np.asarray(image)
     if image.mode == "1":
         return values.astype(np.uint8)
@@ -58,10 +59,10 @@ def read_values(path: Path) -> np.ndarray:
         return palette[:, 0][values] if is_grey and values.max() < len(palette) else values
     if values.ndim == 2:
         return values
-    if image.format == "PNG" and (data := path.read_bytes())[_PNG_BITS] == 16:  # Pillow has kept only the high bytes.
+    if image.format == "PNG" and (png := data or path.read_bytes())[_PNG_BITS] == 16:  # Pillow kept the high bytes.
         import cv2
 
-        if (deep := cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
+        if (deep := cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
             raise _damaged(path)
         values = deep
     if values.shape[2] > 2 and (values[..., :3] != values[..., :1]).any():
@@ -99,8 +100,8 @@ def _damaged(path: Path) -> MinimarketError:
     return MinimarketError(f"{path}: is cut off, or is not a picture. Copy it again, or save it as PNG or JPEG.")
 
 
-def _open(path: Path, load: bool = True) -> Image.Image:
-    with path.open("rb") as file:
+def _open(path: Path, load: bool = True, data: bytes | None = None) -> Image.Image:
+    with path.open("rb") if data is None else io.BytesIO(data) as file:
         try:
             with _hushing, warnings.catch_warnings(action="ignore"):
                 image = Image.open(file, formats=_FORMATS)

@@ -14,12 +14,16 @@ from minimarket.core.camera import Pinhole
 from minimarket.core.cloud import Cloud
 from minimarket.core.code import as_code
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import FORMAT, PathLike, composed, own_name, read_json, visible, write_json
+from minimarket.core.files import FORMAT, PathLike, composed, own_name, read_json, visible, visible_names, write_json
 from minimarket.core.formats import CLOUD_SUFFIXES, read_scene_cloud
 from minimarket.core.frame import Frame, as_frame, seems_of_another_size
+from minimarket.core.kinds import SCENE_RECORD, Kind, kind_of
+from minimarket.core.partial import flush, flush_names, hidden_name
 from minimarket.core.pictures import read_aligned, read_values, write_picture
+from minimarket.core.replace import replaceable, replacing, settle, settle_all
 
 _POSES = "poses.json"
+SCENE_FILES = (SCENE_RECORD, "color.png", "color.jpg", "color.jpeg", "depth.png", "label.png", _POSES)
 _FARTHEST_POSE = 20
 """Metres. A pose in millimetres is further than this."""
 _Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e6)]
@@ -62,11 +66,14 @@ def find_scenes(paths: Iterable[PathLike]) -> list[Path]:
     """The scenes that `paths` name. A folder that is not itself a scene stands for the scenes in it."""
     found: list[Path] = []
     for path in map(Path, paths):
+        settle(path)
         if not path.exists():
             raise MinimarketError(f"{path}: does not exist. Give a scene folder, or a .pcd or .ply file.")
-        if path.is_file() or _is_scene_folder(path):
+        if path.is_file() or kind_of(path) is Kind.SCENE:
             found.append(path)
-        elif inside := [p for p in visible(path) if p.suffix.lower() in CLOUD_SUFFIXES or _is_scene_folder(p)]:
+            continue
+        settle_all(path)
+        if inside := [p for p in visible(path) if p.suffix.lower() in CLOUD_SUFFIXES or kind_of(p) is Kind.SCENE]:
             found += inside
         else:
             raise MinimarketError(f"{path}: holds no scene. A scene folder has color.png, depth.png and scene.json.")
@@ -78,15 +85,31 @@ def scene_name(path: Path) -> str:
 
 
 def read_scene(path: PathLike) -> Scene:
-    path = Path(path)
+    settle(path := Path(path))
     return _read_folder(path) if path.is_dir() else Scene(scene_name(path), read_scene_cloud(path))
 
 
-def write_scene(folder: PathLike, scene: Scene) -> None:
-    """Write a scene that is a frame. `scene.json` goes last, so a folder that has it is whole."""
-    folder, frame = Path(folder), scene.data
-    if not isinstance(frame, Frame):
+def write_scene(folder: PathLike, scene: Scene, *, overwrite: bool = False) -> None:
+    """Write a scene that is a frame. With `overwrite`, one that is already there goes into `.removed` beside it."""
+    if not isinstance(frame := scene.data, Frame):
         raise TypeError("only a frame can be written as a scene folder")
+    settle(folder := Path(folder))
+    taken = folder.is_dir() and any(name.lower() in SCENE_FILES for name in visible_names(folder))
+    if folder.is_file() or (taken and not overwrite):
+        raise MinimarketError(f"{folder}: already exists. Choose another folder, or pass overwrite=True for a scene.")
+    if taken or not folder.exists():
+        with replacing(replaceable(folder)) as new:
+            _write_files(new, scene, frame)
+        return
+    with hidden_name(folder / SCENE_RECORD) as room:  # Among other files, or in the current folder.
+        _write_files(room, scene, frame)
+        flush(room)
+        for name in sorted(visible_names(room), key=SCENE_RECORD.__eq__):
+            (room / name).rename(folder / name)
+        flush_names(folder)
+
+
+def _write_files(folder: Path, scene: Scene, frame: Frame) -> None:
     with ThreadPoolExecutor(1) as pool:
         color_written = pool.submit(write_picture, folder / "color.png", frame.color)
         steps = np.rint(frame.depth / frame.depth_scale)
@@ -108,10 +131,6 @@ def write_scene(folder: PathLike, scene: Scene) -> None:
         poses = {str(label): pose.round(7).tolist() for label, pose in scene.poses.items()}
         write_json(folder / _POSES, {"format": FORMAT, **poses})
     write_json(folder / "scene.json", {"format": FORMAT, **numbers, "items": scene.items})
-
-
-def _is_scene_folder(path: Path) -> bool:
-    return path.is_dir() and any(file.name.lower() in ("scene.json", "depth.png") for file in visible(path))
 
 
 def _read_folder(folder: Path) -> Scene:

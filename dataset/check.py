@@ -19,8 +19,7 @@ from minimarket.core.formats import CLOUD_SUFFIXES
 from minimarket.core.processes import in_processes
 from minimarket.dataset.folders import item_folders
 from minimarket.dataset.item import Item, open_item
-from minimarket.dataset.resting_poses import stance_folder
-from minimarket.dataset.schema import MAX_STANCES, RECORD
+from minimarket.dataset.schema import MAX_STANCES, RECORD, stance_folder
 from minimarket.dataset.verify import inspect_all
 
 if TYPE_CHECKING:

@@ -1,6 +1,5 @@
 """A line for each item of a dataset, without building its thousands of views."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -10,10 +9,11 @@ import msgspec
 
 from minimarket.core.code import as_code, parse_code
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import FORMAT, PathLike, own_name, read_json, visible, visible_names, write_bytes
-from minimarket.dataset.folders import item_folders
-from minimarket.dataset.item import finished_items, open_dataset, open_item
-from minimarket.dataset.schema import RECORD, REMOVED
+from minimarket.core.files import FORMAT, PathLike, own_name, read_json, stamp, visible_names, write_bytes
+from minimarket.core.replace import settle_all, shelves
+from minimarket.dataset.folders import is_item, item_folders
+from minimarket.dataset.item import ChangedMeanwhile, finished_items, open_dataset, open_item
+from minimarket.dataset.schema import RECORD, tidy_name
 from minimarket.dataset.tally import Tally, tally, without_views
 
 T = TypeVar("T")
@@ -72,7 +72,9 @@ def list_items(dataset: PathLike, remember: bool = False) -> list[Listed]:
     """
     if not (dataset := Path(dataset)).exists():
         return []
+    settle_all(dataset)
     stamps = {name: stamp(f"{dataset}/{name}/{RECORD}", f"{dataset}/{name}/.") for name in visible_names(dataset)}
+    stamps |= {name: [0] for name, state in stamps.items() if not state and is_item(dataset / name)}  # A broken link.
     lines = remembered(dataset / _MEMORY, stamps, Listed, _list, remember)
     # Others read a line's folder, and the hidden file may have come from anywhere.
     return [line for name, known in lines.items() if (line := known if known.folder == name else _list(dataset / name))]
@@ -80,9 +82,7 @@ def list_items(dataset: PathLike, remember: bool = False) -> list[Listed]:
 
 def list_removed(dataset: PathLike) -> list[tuple[str, Listed]]:
     """The items that were taken out of a dataset, the latest first, each with the name of its removal."""
-    place = Path(dataset) / REMOVED
-    shelves = filter(Path.is_dir, reversed(visible(place)) if place.is_dir() else [])
-    return [(shelf.name, listed) for shelf in shelves for listed in list_items(shelf)]
+    return [(shelf.name, listed) for shelf in shelves(Path(dataset)) for listed in list_items(shelf)]
 
 
 def remembered(
@@ -100,15 +100,6 @@ def remembered(
         with suppress(OSError, UnicodeError, TypeError):  # A folder that cannot be written to is only slower.
             write_bytes(memory, msgspec.json.encode(_Memory(items=now)), lasting=False)
     return {name: line for name, (_, line) in now.items()}
-
-
-def stamp(*paths: str) -> list[int]:
-    """Changes when the first of the `paths` that exists does. Empty if none does."""
-    for path in paths:
-        with suppress(OSError):
-            state = os.stat(path)  # noqa: PTH116
-            return [state.st_ino, state.st_size, state.st_mtime_ns]
-    return []
 
 
 def list_folders(path: PathLike, remember: bool = False) -> dict[Path, Listed]:
@@ -137,11 +128,13 @@ def _list(folder: Path) -> Listed | None:
             return bare if item.views else None
         record, counts = _tallied(folder / RECORD)
         code = record.code and parse_code(record.code)
+    except (ChangedMeanwhile, FileNotFoundError):
+        return None
     except (MinimarketError, OSError):
         return Listed(as_code(folder.name) or folder.name, folder.name, folder.name, "unreadable", as_code(folder.name))
     return Listed(
         key=(key := code or own_name(folder)),
-        name=record.name or key,
+        name=tidy_name(record.name or key),
         folder=folder.name,
         state="unfinished" if not record.complete else "flagged" if counts.flagged else "complete",
         code=code,

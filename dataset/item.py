@@ -1,9 +1,12 @@
-"""The dataset on disk: a folder for each item, with a `.pcd` for each view and, if we recorded it, `item.json`."""
+"""Opening items and reading their files, each of which is verified against its checksum as it is read."""
 
-import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from isal.isal_zlib import crc32
@@ -18,19 +21,26 @@ from minimarket.core.files import (
     composed,
     own_name,
     read_json,
+    stamp,
     visible,
+    visible_names,
     write_bytes,
 )
-from minimarket.core.formats import read_cloud, read_view
-from minimarket.core.pcd import read_as_written
-from minimarket.dataset.folders import bare_views, item_folders
-from minimarket.dataset.schema import INSIDE, RECORD, ItemRecord, View, encode_record
+from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud, read_view
+from minimarket.core.kinds import PICTURES, Kind, kind_of
+from minimarket.core.pcd import decode_as_written
+from minimarket.core.replace import settle
+from minimarket.dataset.folders import item_folders
+from minimarket.dataset.schema import INSIDE, RECORD, ItemRecord, Picture, View, encode_record, stance_folder, tidy_name
 
 
 @dataclass(frozen=True)
 class Item:
     folder: Path
     record: ItemRecord
+    stamp: list[int] | None = field(default=None, compare=False)
+    """Of its record when that was read, which tells a damaged file from an item that has since been replaced."""
+    _checksums: list[Any] = field(default_factory=lambda: [None, {}], init=False, repr=False, compare=False)
 
     @property
     def key(self) -> str:
@@ -39,7 +49,7 @@ class Item:
 
     @property
     def name(self) -> str:
-        return self.record.name or self.key
+        return tidy_name(self.record.name or self.key)
 
     @property
     def views(self) -> list[View]:
@@ -61,22 +71,33 @@ class Item:
         return [view for view in placed if (view.level or 0) == top]
 
     def content(self, file: str) -> bytes:
-        with open(f"{self.folder}/{file}", "rb", buffering=0) as opened:  # noqa: PTH123 (pathlib takes twice as long)
-            return opened.readall()
+        """The bytes of one of its files, which must be those that were recorded."""
+        return self._verified(file, self._checksum_of(file))
 
     def read(self, view: View) -> Cloud:
         """A view's real points, as float32 metres in the view's own frame."""
-        path, cloud = f"{self.folder}{os.sep}{view.file}", None
-        if not os.path.isfile(path):  # noqa: PTH113
-            raise MinimarketError(
-                f"{path}: is listed in {RECORD} but is missing. Run `minimarket check` for the repair."
-            )
-        # Our own views need no look at their units, unless another program has since saved one in millimetres.
-        if view.checksum:
-            cloud = ((view.points and read_as_written(path, view.points)) or read_cloud(path)).without_holes()
-        if cloud is None or np.abs(cloud.points[:1]).max(initial=0) > 10:
-            cloud = read_view(Path(path))
+        if not view.checksum:
+            with self._reading(view.file):
+                return read_view(self.folder / view.file)
+        data = self._verified(view.file, view.checksum)
+        with self._reading(view.file):
+            cloud = (view.points and decode_as_written(data, view.points)) or read_cloud(self.folder / view.file)
+        cloud = cloud.without_holes()
         return Cloud(cloud.points.astype(np.float32, copy=False), cloud.colors)
+
+    def color(self, picture: Picture) -> np.ndarray:
+        """H×W×3 uint8: a view's colour crop."""
+        from minimarket.core.pictures import read_color
+
+        data = self._verified(picture.color, picture.checksums and picture.checksums[0])
+        return read_color(self.folder / picture.color, data)
+
+    def mask(self, picture: Picture) -> np.ndarray:
+        """H×W uint8, non-zero on the item."""
+        from minimarket.core.pictures import read_values
+
+        data = self._verified(picture.mask, picture.checksums and picture.checksums[1])
+        return read_values(self.folder / picture.mask, data)
 
     def fingerprint(self) -> str:
         """Changes when the views do, and not when the folder is copied. Of those with a checksum, it reads a few."""
@@ -87,22 +108,124 @@ class Item:
 
     def save(self) -> None:
         write_bytes(self.folder / RECORD, encode_record(self.record))
+        if self.stamp is not None:
+            self.stamp[:] = stamp(f"{self.folder}/{RECORD}")
+
+    def join(self, stance: int) -> None:
+        """List the views of a finished resting pose, which is a capture in a subfolder, in place of any before."""
+        part = open_item(stance_folder(self.folder, stance))
+        kept = [view for view in self.views if view.stance != stance]
+        added = [_seen_from_item(view, part.folder.name, stance) for view in part.views]
+        self.record.views = sorted(kept + added, key=lambda view: view.stance)
+        self.record.dropped = [view for view in self.record.dropped if view.stance != stance]
+        self.save()
+
+    def _checksum_of(self, file: str) -> str | None:
+        views, sums = self._checksums
+        if views is not self.views:  # A capture's list is replaced at each step.
+            sums = {file: digest for view in self.views for file, digest in view.checksums.items()}
+            self._checksums[:] = self.views, sums
+        return sums.get(file)
+
+    def _verified(self, file: str, expected: str | None) -> bytes:
+        with self._reading(file), open(f"{self.folder}/{file}", "rb", buffering=0) as opened:  # noqa: PTH123 (slow)
+            data = opened.readall()
+        if expected and checksum(data) != expected:
+            raise self._fault(file, "damaged")
+        return data
+
+    @contextmanager
+    def _reading(self, file: str) -> Iterator[None]:
+        try:
+            yield
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            raise self._fault(file, "missing") from None
+
+    def _fault(self, file: str, kind: str) -> MinimarketError:
+        path = self.folder / RECORD
+        if not self.folder.is_dir() or self.stamp not in (None, stamp(str(path))):
+            return changed_meanwhile(self.folder)
+        cause = "is missing" if kind == "missing" else f"is damaged: it is not the file that {RECORD} lists"
+        return BadFile(f"{self.folder / file}: {cause}. Run `minimarket check` on the dataset for the repair.", kind)
+
+
+class BadFile(MinimarketError):
+    """One of an item's files is `missing` or `damaged`."""
+
+    def __init__(self, message: str, kind: str = "damaged") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class ChangedMeanwhile(MinimarketError):
+    """Nothing is wrong with the item."""
+
+
+def changed_meanwhile(folder: Path) -> ChangedMeanwhile:
+    return ChangedMeanwhile(
+        f"{folder}: was removed, renamed or replaced by another command while it was being read. Run this one again."
+    )
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Round any reading of an item's folder that does not go through `Item`."""
+    try:
+        yield
+    except FileNotFoundError:
+        if folder.is_dir():
+            raise
+        raise changed_meanwhile(folder) from None
 
 
 def open_item(folder: Path) -> Item:
-    if (folder / RECORD).is_file():
-        record = read_json(folder / RECORD, ItemRecord)
-        try:
-            record.code = record.code and parse_code(record.code)
-        except MinimarketError as error:
-            raise MinimarketError(f"{folder / RECORD}: {error}") from None
-        if not all(view.file.isascii() for view in record.views):  # A copy by way of a Mac respells their accents.
-            spelt = {composed(file.name): file.name for file in visible(folder)}
-            record.views = [replace(view, file=spelt.get(composed(view.file), view.file)) for view in record.views]
-        return Item(folder, record)
-    name = own_name(folder)
-    views = [View(file) for file in bare_views(folder)]
+    with reading(folder):
+        return _open_recorded(folder) if (folder / RECORD).is_file() else _open_bare(folder)
+
+
+def _open_recorded(folder: Path) -> Item:
+    state, record = stamp(f"{folder}/{RECORD}"), read_json(folder / RECORD, ItemRecord)
+    try:
+        record.code = record.code and parse_code(record.code)
+    except MinimarketError as error:
+        raise MinimarketError(f"{folder / RECORD}: {error}") from None
+    if not all(view.file.isascii() for view in record.views):  # A copy by way of a Mac respells their accents.
+        spelt = {composed(file.name): file.name for file in visible(folder)}
+        record.views = [replace(view, file=spelt.get(composed(view.file), view.file)) for view in record.views]
+    item = Item(folder, record, state)
+    for stance in item.stances[1:]:
+        if settle(stance_folder(folder, stance), partial(item.join, stance)):
+            return _open_recorded(folder)
+    return item
+
+
+def _open_bare(folder: Path) -> Item:
+    if (kind := kind_of(folder)) is Kind.BROKEN_LINK:
+        raise MinimarketError(
+            f"{folder}: is a link to {folder.readlink()}, which is not there. Mount its disk, or delete the link."
+        )
+    if kind is Kind.UNRECORDED:
+        raise MinimarketError(
+            f"{folder}: is {kind.value}, and with it its name, its poses and whether it was simulated. "
+            f"Restore that file from a copy, or capture the item again with --overwrite. "
+            f"To use the clouds alone, delete its folder {PICTURES}."
+        )
+    name, files = own_name(folder), visible_names(folder, *CLOUD_SUFFIXES)
+    views = [View(file) for file in files] if kind is Kind.VIEWS else []
     return Item(folder, ItemRecord(code=as_code(name), name=name, views=views))
+
+
+def _seen_from_item(view: View, subfolder: str, stance: int) -> View:
+    if picture := view.picture:
+        picture = replace(picture, color=f"{subfolder}/{picture.color}", mask=f"{subfolder}/{picture.mask}")
+    return replace(view, file=f"{subfolder}/{view.file}", picture=picture, stance=stance)
+
+
+def is_being_changed(item: Item) -> bool:
+    """Whether another command holds it, as a capture does from its first view to its last."""
+    from minimarket.core.locks import is_held, lock_file
+
+    return is_held(lock_file(item.folder.absolute().parent, item.key))
 
 
 def open_dataset(path: PathLike) -> list[Item]:
@@ -118,6 +241,8 @@ def finished_items(path: PathLike) -> list[Item]:
     """The items to learn from. An unfinished capture is refused, since it shows only some sides of its item."""
     items = open_dataset(path)
     if unfinished := [item for item in items if not item.record.complete]:
+        if busy := [item.key for item in unfinished if is_being_changed(item)]:
+            raise MinimarketError(f"{path}: {', '.join(busy)} is being recorded. Run this again once that has ended.")
         raise MinimarketError(
             f"{path}: the capture of {', '.join(item.key for item in unfinished)} is unfinished. "
             "Run `minimarket capture` again to finish it, or move its folder out of the dataset."

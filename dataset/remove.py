@@ -1,20 +1,18 @@
 """Taking an item out of a dataset, into a hidden folder from which it can be put back; or its bad views alone."""
 
-import os
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
 from minimarket.core.locks import item_lock
+from minimarket.core.replace import REMOVED, previous, set_aside, take_back
 from minimarket.dataset.index import Listed, list_items, list_removed
-from minimarket.dataset.item import finished_items
+from minimarket.dataset.item import finished_items, open_item
 from minimarket.dataset.lookup import choose_item
-from minimarket.dataset.schema import RECORD, REMOVED, View
+from minimarket.dataset.schema import RECORD, View, stance_folder
 from minimarket.dataset.verify import damage
-
-_WHEN = "%Y%m%d-%H%M%S-%f"
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ def remove_item(dataset: PathLike, item: str) -> Removed:
     """Move the item with this code or name into `DATASET/.removed`. Nothing is deleted."""
     listed = find_item(dataset, item)
     with item_lock(Path(dataset), listed.key):
-        return set_aside(Path(dataset), listed)
+        return Removed(listed, set_aside(Path(dataset) / listed.folder))
 
 
 def remove_damaged_views(dataset: PathLike, item: str) -> list[View]:
@@ -59,23 +57,6 @@ def remove_damaged_views(dataset: PathLike, item: str) -> list[View]:
             record.views, record.dropped = [view for view in record.views if view not in bad], record.dropped + bad
             opened.save()
         return bad
-
-
-def set_aside(dataset: Path, listed: Listed) -> Removed:
-    """`remove_item`, for one who holds the item's lock."""
-    shelf = dataset / REMOVED / datetime.now(UTC).strftime(_WHEN)
-    shelf.mkdir(parents=True)
-    _move(dataset / listed.folder, shelf / listed.folder)
-    return Removed(listed, shelf.name)
-
-
-def _move(item: Path, to: Path) -> None:
-    """An item may be a relative link, which would lead nowhere from another folder."""
-    if item.is_symlink() and not item.readlink().is_absolute():
-        to.symlink_to(os.path.relpath(item.resolve(), to.parent.resolve()), target_is_directory=True)
-        item.unlink()
-    else:
-        item.rename(to)
 
 
 def removed_items(dataset: PathLike) -> list[Removed]:
@@ -105,9 +86,20 @@ def restore_item(dataset: PathLike, item: str | None = None, *, swap: bool = Fal
             )
         if (dataset / listed.folder).exists() and all(other.folder != listed.folder for other in others):
             raise MinimarketError(f"{dataset / listed.folder}: is in the item's way. Move it elsewhere.")
+        take_back(shelf / listed.folder, dataset / listed.folder)
         for other in others:
-            set_aside(dataset, other)
-        _move(shelf / listed.folder, dataset / listed.folder)
-    if not any(shelf.iterdir()):
-        shelf.rmdir()
+            if other.folder != listed.folder:
+                set_aside(dataset / other.folder)
     return listed
+
+
+def restore_pose(dataset: PathLike, item: str, pose: int) -> Listed:
+    """Exchange one resting pose of an item for the one that `capture --pose --overwrite` replaced."""
+    listed = find_item(dataset, item)
+    with item_lock(Path(dataset), listed.key):
+        opened = open_item(Path(dataset) / listed.folder)
+        home = stance_folder(opened.folder, pose)
+        if not open_item(earlier := previous(home)).record.complete:
+            raise MinimarketError(f"{earlier}: is an unfinished capture. Delete it to restore the one before.")
+        take_back(earlier, home, partial(opened.join, pose))
+    return find_item(dataset, listed.folder)

@@ -5,16 +5,10 @@ So a kill leaves the item as it was, and only the last write, which is whole or 
 
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from minimarket.core.errors import MinimarketError
 from minimarket.dataset.folders import is_item
 from minimarket.dataset.item import Item, open_item
-from minimarket.dataset.schema import ItemRecord, View
-
-
-def stance_folder(item: Path, stance: int) -> Path:
-    return item if stance == 1 else item / f"pose{stance}"
+from minimarket.dataset.schema import ItemRecord
 
 
 def next_stance(item: Path) -> int:
@@ -30,16 +24,5 @@ def refuse_another_stance(folder: Path, record: ItemRecord) -> None:
 
 
 def join_stance(folder: Path, stance: int) -> Item:
-    """List a finished pose's views in its item, in place of any that it had before."""
-    item, part = open_item(folder), open_item(stance_folder(folder, stance))
-    kept = [view for view in item.views if view.stance != stance]
-    added = [_seen_from_item(view, part.folder.name, stance) for view in part.views]
-    item.record.views = sorted(kept + added, key=lambda view: view.stance)
-    item.save()
+    (item := open_item(folder)).join(stance)
     return item
-
-
-def _seen_from_item(view: View, subfolder: str, stance: int) -> View:
-    if picture := view.picture:
-        picture = replace(picture, color=f"{subfolder}/{picture.color}", mask=f"{subfolder}/{picture.mask}")
-    return replace(view, file=f"{subfolder}/{view.file}", picture=picture, stance=stance)

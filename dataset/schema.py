@@ -1,5 +1,7 @@
 """What `item.json` holds, and the names of an item's other files."""
 
+import re
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -9,15 +11,18 @@ from minimarket.core.camera import Pinhole
 from minimarket.core.files import (
     FORMAT,
 )
+from minimarket.core.kinds import ITEM_RECORD, PICTURES
 from minimarket.dataset.tally import with_views
 
-RECORD = "item.json"
-REMOVED = ".removed"
-SHEET = "pictures/contact-sheet.png"
+RECORD = ITEM_RECORD
+SHEET = f"{PICTURES}/contact-sheet.png"
 MAX_STANCES = 24
+MAX_NAME = 200
+"""Letters in an item's name."""
 USUAL_VIEW = 16_384
 """Points, for sharing out work among views whose size is not recorded."""
 
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 INSIDE = r"^(?:[^/\\:.][^/\\:]*+/){0,2}[^/\\:.][^/\\:]*+$"
 InsideItem = Annotated[str, msgspec.Meta(pattern=INSIDE)]
 _Row = tuple[float, float, float, float]
@@ -64,6 +69,12 @@ class View(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         return None if self.step is None else self.step + 10_000 * (self.stance - 1)
 
     @property
+    def checksums(self) -> dict[str, str | None]:
+        """Of each of its files."""
+        sums = (self.picture and self.picture.checksums) or (None, None)
+        return dict(zip(self.files, (self.checksum, *sums), strict=False))
+
+    @property
     def files(self) -> list[str]:
         return [self.file, self.picture.color, self.picture.mask] if self.picture else [self.file]
 
@@ -73,6 +84,8 @@ class ItemRecord(msgspec.Struct, kw_only=True):
 
     format: int = FORMAT
     code: str | None = None
+    former_codes: list[str] = []
+    """The keys that it had before `rename` or `import --code`, by which a run or a chunk folder may know it."""
     name: str = ""
     simulated: bool | None = None
     mesh: str | None = None
@@ -88,6 +101,13 @@ class ItemRecord(msgspec.Struct, kw_only=True):
     """Views that were missing or damaged, and that the user chose to do without."""
     views: list[View] = []
 
+    def was_known_as(self, *keys: str | None) -> None:
+        self.former_codes = [key for key in dict.fromkeys([*self.former_codes, *keys]) if key and key != self.code]
+
+
+def stance_folder(item: Path, stance: int) -> Path:
+    return item if stance == 1 else item / f"pose{stance}"
+
 
 def encode_record(record: ItemRecord) -> bytes:
     head = msgspec.structs.asdict(record)
@@ -95,5 +115,6 @@ def encode_record(record: ItemRecord) -> bytes:
 
 
 def tidy_name(typed: str | None) -> str:
-    """An item's name on one line, without bytes that are not text."""
-    return " ".join((typed or "").encode(errors="replace").decode().split())
+    """An item's name on one line of bounded length, without bytes that are not text or that steer a terminal."""
+    name = " ".join(_CONTROLS.sub(" ", (typed or "").encode(errors="replace").decode()).split())
+    return name if len(name) <= MAX_NAME else name[: MAX_NAME - 1].rstrip() + "…"

@@ -6,7 +6,7 @@ from functools import partial
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import checksum
 from minimarket.core.processes import in_processes
-from minimarket.dataset.item import Item
+from minimarket.dataset.item import BadFile, ChangedMeanwhile, Item
 from minimarket.dataset.schema import View
 
 Damage = tuple[str, str]
@@ -35,24 +35,24 @@ def _inspect_lot(item: Item, lot: Sequence[int]) -> list[tuple[Damage | None, st
 
 
 def _inspect(item: Item, view: View, digests: dict[str, str]) -> tuple[Damage | None, str | None]:
-    def digest(file: str) -> str:
-        return digests.get(file) or digests.setdefault(file, checksum(item.content(file)))
-
-    file = view.file
+    file, points = view.file, view.points
     try:
-        if view.checksum not in (None, own := digest(file)):
-            return ("damaged", file), None
-        points = view.points if view.checksum and view.points is not None else len(item.read(view))
-        if picture := view.picture:
-            for file, expected in zip((picture.color, picture.mask), picture.checksums or (None, None), strict=True):
-                if expected is None:
-                    from minimarket.core.pictures import read_color
+        for file, expected in view.checksums.items():
+            if file not in digests:
+                data = item.content(file)
+                digests[file] = expected or checksum(data)
+            if expected not in (None, digests[file]):
+                return ("damaged", file), None
+            if file == view.file and (expected is None or points is None):
+                points = len(item.read(view))
+            elif expected is None:
+                from minimarket.core.pictures import read_color
 
-                    read_color(item.folder / file)
-                elif expected != digest(file):
-                    return ("damaged", file), None
-    except FileNotFoundError:
-        return ("missing", file), None
+                read_color(item.folder / file)
+    except ChangedMeanwhile:
+        raise
+    except BadFile as fault:
+        return (fault.kind, file), None
     except (MinimarketError, OSError):
         return ("damaged", file), None
-    return None, own if points else None
+    return None, digests[view.file] if points else None

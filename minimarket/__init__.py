@@ -57,6 +57,8 @@ _HOMES = {
     "removed_items": "dataset.remove",
     "rename_item": "dataset.rename",
     "restore_item": "dataset.remove",
+    "restore_pose": "dataset.remove",
+    "restore_previous": "restoring",
     "make_scene": "rig.sim.scenes",
     "open_dataset": "dataset.item",
     "read_cloud": "core.formats",

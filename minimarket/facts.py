@@ -9,10 +9,12 @@ import numpy as np
 
 from minimarket.core.cloud import Cloud
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import PathLike, visible_folders, visible_names
+from minimarket.core.files import PathLike, stamp, visible_folders, visible_names
 from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud_parts
+from minimarket.core.kinds import Kind, kind_of
 from minimarket.core.machine import cores
 from minimarket.core.parallel import in_order
+from minimarket.core.replace import settle, settle_all
 
 if TYPE_CHECKING:
     from minimarket.dataset.index import Listed
@@ -25,19 +27,15 @@ _MANY_FILES = 20
 
 def info(path: PathLike) -> Facts:
     """The facts, with `kind` saying what `path` is."""
-    path = Path(path)
+    settle(path := Path(path))
     if path.is_file():
         is_cloud = path.suffix.lower() in CLOUD_SUFFIXES
         return {"kind": "cloud"} | _cloud(read_cloud_parts(path, _BLOCK)) if is_cloud else _hdf5(path)
     if not path.is_dir():
         raise MinimarketError(f"{path}: does not exist. Give a cloud, a scene, an item, a dataset, HDF5 or a run.")
-    if (path / "run.json").is_file():
+    if (kind := kind_of(path)) is Kind.RUN:
         return _run(path)
-    return _scene(path) if _is_scene(path) else _folder(path)
-
-
-def _is_scene(folder: Path) -> bool:
-    return "scene.json" in map(str.lower, visible_names(folder, ".json"))
+    return _scene(path) if kind is Kind.SCENE else _folder(path)
 
 
 def _cloud(parts: Iterable[Cloud]) -> Facts:
@@ -106,13 +104,14 @@ def _run(folder: Path) -> Facts:
 
 
 def _folder(folder: Path) -> Facts:
-    from minimarket.dataset.folders import is_item
+    from minimarket.dataset.folders import is_item, skipped_folders
     from minimarket.dataset.index import list_folders
     from minimarket.dataset.item import open_item
 
+    settle_all(folder)
     if not any(map(is_item, inside := visible_folders(folder))):
         one_item = is_item(folder)
-        if any(map(_is_scene, inside)) or (not one_item and visible_names(folder, *CLOUD_SUFFIXES)):
+        if Kind.SCENE in map(kind_of, inside) or (not one_item and visible_names(folder, *CLOUD_SUFFIXES)):
             from minimarket.core.scene import find_scenes
 
             return {"kind": "scenes", "scenes": [path.name for path in find_scenes([folder])]}
@@ -126,12 +125,13 @@ def _folder(folder: Path) -> Facts:
             facts["points"] = sum(len(item.read(view)) if view.points is None else view.points for view in item.views)
         return facts
     views = sum(listed.views for listed in listing.values())
-    return {"kind": "dataset", "views": views, "items": [_item(listed) for listed in listing.values()]}
+    facts = {"kind": "dataset", "views": views, "items": [_item(listed) for listed in listing.values()]}
+    return facts | ({"skipped": skipped} if (skipped := skipped_folders(folder)) else {})
 
 
 def _hdf5_files(folder: Path) -> list[Facts]:
     """h5py takes milliseconds over each file, so a folder of many remembers their facts in a hidden one."""
-    from minimarket.dataset.index import remembered, stamp
+    from minimarket.dataset.index import remembered
 
     def read(path: Path) -> Facts | None:
         from minimarket.pipeline.hdf5 import is_hdf5

@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from minimarket.core.errors import MinimarketError, Progress, silent
-from minimarket.core.files import PathLike, read_json, visible, write_bytes, write_json
+from minimarket.core.files import PathLike, read_json, stamp, visible, write_bytes, write_json
 from minimarket.core.settings import Settings, read_settings
-from minimarket.dataset.index import finished_listing, stamp
+from minimarket.dataset.index import finished_listing
 from minimarket.dataset.lookup import choose_item
 from minimarket.pipeline.chunk import chunk, remove_other_chunks
 from minimarket.pipeline.compose import compose

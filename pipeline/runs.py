@@ -1,9 +1,10 @@
 """The run folder: `run.json`, `metrics.json`, a TensorBoard log, and whatever weights the model keeps beside them."""
 
+import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,11 +13,14 @@ import msgspec
 
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import FORMAT, PathLike, read_json, visible, write_json
+from minimarket.core.kinds import RUN_RECORD
+from minimarket.core.replace import previous, replaceable, settle, staging, swap_in
 
-RECORD = "run.json"
+RECORD = RUN_RECORD
 METRICS = "metrics.json"
 LOG = "tensorboard"
 _WEIGHTS = (".safetensors", ".onnx")
+_LOCK = ".lock"
 
 
 class RunRecord(msgspec.Struct, kw_only=True):
@@ -95,6 +99,7 @@ class Run:
 
 
 def is_run(path: Path) -> bool:
+    settle(path.resolve())
     return (path / RECORD).is_file()
 
 
@@ -110,33 +115,79 @@ def open_run(path: PathLike) -> Run:
 def training_run(path: PathLike, wanted: RunRecord, overwrite: bool = False, extend: bool = False) -> Iterator[Run]:
     """The run to train, locked against a second trainer: a new one, or the one in `path` if it is the same job.
 
-    If its `record.finished` is set, there is nothing left to do. Another job's run is refused, unless `overwrite`
-    starts afresh or `extend` lets the items, data, target and backgrounds' folder differ. A folder with other files
-    in it is always refused.
+    If its `record.finished` is set, there is nothing left to do. Another job's run is refused, unless `extend` lets
+    the items, data, target and backgrounds' folder differ. A folder with other files in it is always refused.
+
+    With `overwrite`, `run.folder` is a hidden one beside the old run, which works until the new one is finished and
+    then goes into `.removed`. So use `run.folder`, and not `path`, for every file. A stopped replacement is resumed.
     """
     folder = Path(path)
-    with locked(folder, RECORD, "run"), closing(_begin(folder, wanted, overwrite, extend)) as run:
-        yield run
+    if is_run(folder) and overwrite:
+        with _replacement(folder, wanted) as run:
+            yield run
+    else:
+        with locked(folder, RECORD, "run"), closing(_begin(folder, wanted, extend)) as run:
+            yield run
 
 
-def locked(folder: Path, record: str, kind: str) -> AbstractContextManager[None]:
+@contextmanager
+def locked(folder: Path, record: str, kind: str) -> Iterator[None]:
     """Hold a folder that is new, empty or has this `record`, so that no second process trains in it."""
-    from minimarket.core.locks import exclusive  # `info` does without its import.
+    from minimarket.core.locks import exclusive, is_held, lock_file  # `info` does without its import.
 
+    settle(home := folder.resolve())
     if folder.exists() and not (folder / record).is_file() and (folder.is_file() or visible(folder)):
         raise MinimarketError(f"{folder}: already exists and is not a {kind}. Choose another --out.")
     folder.mkdir(parents=True, exist_ok=True)
-    return exclusive(folder / ".lock", f"{folder}: is being trained by another process")
+    with exclusive(folder / _LOCK, _busy(folder)):
+        if is_held(lock_file(home.parent, home.name)):
+            raise MinimarketError(f"{_busy(folder)}. Wait for it to end, or stop it.")
+        yield
 
 
-def _begin(folder: Path, wanted: RunRecord, overwrite: bool, extend: bool) -> Run:
+@contextmanager
+def holding(folder: Path) -> Iterator[Path]:
+    """Keep trainers out of a run that is to be swapped, by a lock that does not move with it. Yields its real place."""
+    from minimarket.core.locks import exclusive, is_held, lock_file
+
+    home = replaceable(folder)
+    with exclusive(lock_file(home.parent, home.name), _busy(folder)):
+        if is_held(home / _LOCK):
+            raise MinimarketError(f"{_busy(folder)}. Wait for it to end, or stop it.")
+        yield home
+
+
+def keep_users_files(home: Path) -> None:
+    """Bring back the notes and results that were kept in the run that has just been swapped out of `home`."""
+    for path in visible(previous(home)):
+        if path.suffix not in _WEIGHTS and path.name not in (METRICS, LOG) and not os.path.lexists(home / path.name):
+            path.rename(home / path.name)
+
+
+def _busy(folder: Path) -> str:
+    return f"{folder}: is being trained by another process"
+
+
+@contextmanager
+def _replacement(folder: Path, wanted: RunRecord) -> Iterator[Run]:
+    with holding(folder) as home:
+        new = staging(home)
+        try:
+            run = _begin(new, wanted, extend=False)
+        except MinimarketError:  # What a stopped replacement left is of another job.
+            shutil.rmtree(new)
+            run = _begin(new, wanted, extend=False)
+        with closing(run):
+            yield run
+        if run.record.finished:
+            swap_in(new, home)
+            keep_users_files(home)
+            run.folder = folder
+
+
+def _begin(folder: Path, wanted: RunRecord, extend: bool) -> Run:
     run = Run(folder, msgspec.json.decode(msgspec.json.encode(wanted), type=RunRecord), Metrics())
-    if is_run(folder) and overwrite:
-        # Until the old weights are gone, the record names no model, so nothing loads them or resumes from them.
-        write_json(folder / RECORD, msgspec.structs.replace(run.record, model="none"))
-        for file in visible(folder, *_WEIGHTS, METRICS):
-            file.unlink()
-    elif is_run(folder):
+    if is_run(folder):
         before = open_run(folder)
         if changes := _changes(before.record, run.record, extend):
             raise MinimarketError(

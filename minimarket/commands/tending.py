@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from minimarket.commands.terminal import CORES, Json, Workers, example, print_json, progress_bars
+from minimarket.core.errors import MinimarketError
 
 app = typer.Typer()
 
@@ -71,7 +72,8 @@ def remove(
     json: Json = False,
 ) -> None:
     """Take an item out of a dataset. `restore` puts it back."""
-    from minimarket.dataset.remove import REMOVED, remove_damaged_views, remove_item
+    from minimarket.core.replace import REMOVED
+    from minimarket.dataset.remove import remove_damaged_views, remove_item
 
     if damaged:
         files = [view.file for view in remove_damaged_views(dataset, item)]
@@ -87,17 +89,34 @@ def remove(
         print(f"Moved {removed.item.key} ({removed.item.name}) to {dataset / REMOVED / removed.ticket}.")
 
 
-@app.command(epilog=example("restore --dataset groceries", "restore 5410126116953 --dataset groceries --swap"))
+@app.command(
+    epilog=example(
+        "restore --dataset groceries", "restore 5410126116953 --dataset groceries --swap", "restore runs/shop"
+    )
+)
 def restore(
-    dataset: _Dataset,
-    item: Annotated[str | None, typer.Argument(help="A code or name. Left out, the last one removed.")] = None,
+    item: Annotated[
+        str | None,
+        typer.Argument(help="A code or name; left out, the last one removed. Without --dataset, a run or a scene."),
+    ] = None,
+    dataset: Annotated[Path | None, typer.Option(metavar="DIR", help="The dataset.")] = None,
     swap: Annotated[bool, typer.Option("--swap", help="Remove the item that has taken its place.")] = False,
+    pose: Annotated[int | None, typer.Option(min=2, help="Exchange only this pose for the one before it.")] = None,
     json: Json = False,
 ) -> None:
-    """Put back an item that `remove` or `import` took out."""
-    from minimarket.dataset.remove import restore_item
+    """Put back an item, a run or a scene that was removed or replaced."""
+    import minimarket
 
-    listed = restore_item(dataset, item, swap=swap)
+    if item is None and (dataset is None or pose):
+        raise MinimarketError("Say what to restore: an item and its --dataset, or the folder of a run or a scene.")
+    if dataset is None:
+        folder = minimarket.restore_previous(item)
+        if json:
+            print_json({"folder": folder})
+        else:
+            print(f"Restored the earlier {folder}. The same command changes back.")
+        return
+    listed = minimarket.restore_pose(dataset, item, pose) if pose else minimarket.restore_item(dataset, item, swap=swap)
     if json:
         print_json(listed)
     else:

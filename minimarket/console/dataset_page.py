@@ -20,8 +20,7 @@ from minimarket.dataset.fuse import fused_cloud
 from minimarket.dataset.index import Listed
 from minimarket.dataset.item import Item, open_item
 from minimarket.dataset.remove import Removed, remove_item, removed_items, restore_item
-from minimarket.dataset.resting_poses import stance_folder
-from minimarket.dataset.schema import SHEET, Matrix, View
+from minimarket.dataset.schema import SHEET, Matrix, View, stance_folder
 from minimarket.pipeline.drawing import BACKDROP, as_picture
 
 MOST_POINTS = 200_000

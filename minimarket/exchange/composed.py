@@ -6,7 +6,7 @@ from pathlib import Path
 
 from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import FORMAT, PathLike, refuse_overwrite, write_json
-from minimarket.core.partial import whole_folder
+from minimarket.core.replace import replaceable, replacing, settle
 from minimarket.exchange.archive import chosen_items
 from minimarket.exchange.bop import BopWriter
 from minimarket.exchange.labelled import compose_scenes, split_views
@@ -58,8 +58,9 @@ def export_scenes(
         raise MinimarketError(f"--scenes must be 1 to {MAX_SCENES:,}, and --size {SIDES[0]} to {SIDES[-1]} pixels.")
     chosen = chosen_items(dataset, items)
     numbers = {item.key: number for number, item in enumerate(chosen, 1)}
+    settle(home := replaceable(out))
     _refuse_others(Path(out), overwrite)
-    with whole_folder(Path(out).resolve()) as folder:
+    with replacing(home) as folder:
         halves = split_views(chosen, seed, first_pose_only=format == "bop")
         held = min(max(1, round(VALIDATION_SHARE * scenes)), scenes - 1) if halves[1] else 0
         writer, done, instances = _WRITERS[format](folder, chosen, workers, progress), 0, 0

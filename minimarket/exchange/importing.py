@@ -1,5 +1,6 @@
 """`import`: bring items and scenes in. All is surveyed and compared before anything is changed."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -13,13 +14,12 @@ from minimarket.core.errors import MinimarketError, Progress, silent
 from minimarket.core.files import PathLike, visible
 from minimarket.core.formats import RECORDINGS
 from minimarket.core.locks import exclusive, item_lock
-from minimarket.core.partial import flush_names, whole_folder
 from minimarket.core.processes import in_processes
+from minimarket.core.replace import replacing, set_aside, settle, swap_in
 from minimarket.core.scanned import typed_code
 from minimarket.dataset.folders import refuse_non_dataset
 from minimarket.dataset.index import Listed, list_items
 from minimarket.dataset.item import open_item
-from minimarket.dataset.remove import set_aside
 from minimarket.dataset.schema import tidy_name
 from minimarket.exchange.staging import holds, stage_item, stage_recording, stage_scene
 from minimarket.exchange.survey import Offered, Survey, survey
@@ -29,7 +29,7 @@ from minimarket.exchange.trees import Tree
 class Arrival(msgspec.Struct):
     """One item or scene of the source."""
 
-    kind: Literal["item", "scene"]
+    kind: Literal["item", "scene", "folder"]
     key: str
     outcome: Literal["new", "already there", "conflict", "skipped", "replaced", "failed"]
     name: str = ""
@@ -100,12 +100,15 @@ def import_data(
         items = [_compare(tree, offered, home, present.get(offered.key)) for offered in found.items if tree]
         views = [_compare_scene(scratch / each, shelf / each, failure) for each, failure in failures.items()]
         arrivals = items + [Arrival("item", key, "failed", note=note) for key, note in found.faults.items()] + views
+        arrivals += [Arrival("folder", key, "skipped", note=note) for key, note in found.skipped.items()]
         conflicts = [arrival for arrival in arrivals if arrival.outcome == "conflict"]
         if on_conflict != "stop":
             for arrival in conflicts:
                 arrival.outcome = "skipped" if on_conflict == "skip" else "replaced"
                 if (arrival.kind, arrival.outcome) == ("item", "replaced"):
                     arrival.note = f"`minimarket restore {arrival.key} --swap` brings yours back."
+                elif arrival.outcome == "replaced":
+                    arrival.note = f"`minimarket restore {shelf / arrival.key}` brings yours back."
         elif conflicts and not dry_run:
             raise Conflicts(arrivals)
         if dry_run:
@@ -113,7 +116,7 @@ def import_data(
         if tree and (todo := [pair for pair in zip(found.items, items, strict=True) if _is_wanted(pair[1])]):
             _bring_items(tree, todo, home, present, skip_damaged, workers, progress)
         for arrival in filter(_is_wanted, views):
-            with whole_folder(shelf / arrival.key) as new:
+            with replacing(shelf / arrival.key) as new:
                 shutil.move(scratch / arrival.key, new)
         return arrivals
 
@@ -140,7 +143,9 @@ def _name_items(source: Path, found: Survey, code: str | None, name: str | None,
     keys: dict[str, Offered] = {}
     for offered in found.items:
         record = offered.record
-        record.code = typed_code(code) if code else record.code
+        if code:
+            former, record.code = record.code, typed_code(code)
+            record.was_known_as(former)
         record.name = tidy_name(name or record.name)
         record.simulated = simulated or record.simulated
         if (other := keys.setdefault(offered.key.casefold(), offered)) is not offered:
@@ -186,6 +191,7 @@ def _compare_scene(staged: Path, ours: Path, failure: str) -> Arrival:
     def content(path: Path) -> list[bytes]:
         return [file.read_bytes() for file in (visible(path) if path.is_dir() else [path]) if file.is_file()]
 
+    settle(ours)
     if failure or not ours.exists():
         return Arrival("scene", staged.name, "failed" if failure else "new", note=failure)
     if content(staged) == content(ours):
@@ -235,7 +241,12 @@ def _bring_items(
 
 def _place(staged: Path, dataset: Path, key: str, ours: Listed | None) -> None:
     with item_lock(dataset, key):
-        if ours:
-            set_aside(dataset, ours)
-        staged.rename(dataset / key)
-        flush_names(dataset)
+        if ours and ours.state != "unreadable" and (former := open_item(dataset / ours.folder).record.former_codes):
+            (item := open_item(staged)).record.was_known_as(*former)
+            item.save()
+        elsewhere = ours and ours.folder != key
+        if (ours is None or elsewhere) and os.path.lexists(dataset / key):
+            raise MinimarketError(f"{dataset / key}: is in the imported item's way. Move it, and run this again.")
+        swap_in(staged, dataset / key)
+        if ours and elsewhere:
+            set_aside(dataset / ours.folder)

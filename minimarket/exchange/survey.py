@@ -11,16 +11,18 @@ from minimarket.core.code import parse_code
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import composed, read_json
 from minimarket.core.formats import CLOUD_SUFFIXES
-from minimarket.dataset.folders import SCENES, are_results
+from minimarket.core.kinds import PICTURES, Kind, classify
+from minimarket.core.scene import SCENE_FILES
 from minimarket.dataset.schema import RECORD, ItemRecord
 from minimarket.exchange.published import identify
 from minimarket.exchange.trees import Tree
 from minimarket.rig.config import SIM
 
+_LONGEST_NAME = 240
+"""Bytes. File systems allow 255, and a replacement is built under a longer name."""
 _PART = re.compile(r"(cam(era)?|angle|step|light|level|pose)[_ -]?[0-9]+|front|back|left|right|top", re.IGNORECASE)
 """The name of a subfolder with some of an item's views."""
 _NAMELESS = re.compile(r"(raw[_ -]?)?(pcds?|plys?|views?|(point[_ -]?)?clouds?|data|raw)([_ -]?files)?", re.IGNORECASE)
-_SCENE_FILES = ("scene.json", "color.png", "color.jpg", "color.jpeg", "depth.png", "label.png")
 
 
 @dataclass
@@ -48,6 +50,8 @@ class Survey:
     """A cloud's or folder's name to be, with its files in the tree."""
     faults: dict[str, str] = field(default_factory=dict)
     """Folders whose record cannot be read, and why."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Folders whose clouds are neither views nor scenes, and what they are."""
 
 
 def survey(tree: Tree) -> Survey:
@@ -58,29 +62,34 @@ def survey(tree: Tree) -> Survey:
     recorded = {parts for parts, names in folders.items() if RECORD in names}
     owned: dict[tuple[str, ...], list[str]] = defaultdict(list)
     scenes: list[tuple[tuple[str, ...], list[str]]] = []
+    lost, skipped = {}, {}
     for parts, names in folders.items():
         above = [parts[:depth] for depth in range(len(parts) + 1)]
         prefix = "".join(f"{part}/" for part in parts)
         if (owner := next((each for each in above if each in recorded), None)) is None:
-            if "scene.json" in map(str.lower, names):
-                scenes.append((parts, [prefix + name for name in names if name.lower() in _SCENE_FILES]))
+            kind = _kind(tree, parts, folders)
+            if kind is Kind.SCENE:
+                scenes.append((parts, [prefix + name for name in names if name.lower() in SCENE_FILES]))
+                continue
+            if kind is Kind.UNRECORDED:
+                lost[_name(tree, parts)] = f"{tree.where(prefix)}: is {kind.value}. Ask for that file."
                 continue
             if not (names := [name for name in names if name.lower().endswith(CLOUD_SUFFIXES)]):
                 continue
             owner = next((each for each in reversed(above) if identify(_name(tree, each))), None)
-        if owner is None:
-            among_scenes = any(SCENES.search(part) for part in parts or [tree.name])
-            if among_scenes or all(SCENES.match(name) for name in names):
+            if owner is None and kind is Kind.SCENES:
                 scenes += [((*parts, PurePosixPath(name).stem), [prefix + name]) for name in names]
                 continue
-            if _holds_results(tree, prefix, folders[parts]):
+            if owner is None and kind is not Kind.VIEWS:
+                skipped[prefix.rstrip("/") or tree.name] = f"It is {kind.value}."
                 continue
+        if owner is None:
             owner = parts
             while owner and _PART.fullmatch(owner[-1]):
                 owner = owner[:-1]
         owned[owner] += ["/".join((*parts[len(owner) :], name)) for name in names]
 
-    found = Survey(scenes=_named(tree, scenes))
+    found = Survey(scenes=_named(tree, scenes), faults=lost, skipped=skipped)
     for parts, files in owned.items():
         try:
             found.items.append(_offered(tree, parts, files, parts in recorded))
@@ -89,12 +98,13 @@ def survey(tree: Tree) -> Survey:
     return found
 
 
-def _holds_results(tree: Tree, prefix: str, names: list[str]) -> bool:
-    def content(name: str) -> bytes:
-        with tree.opened(prefix + name) as path:
-            return path.read_bytes()
-
-    return are_results(names, content)
+def _kind(tree: Tree, parts: tuple[str, ...], folders: dict[tuple[str, ...], list[str]]) -> Kind:
+    """Here the folders above may say that clouds are scenes, and so may the files' own names."""
+    names, prefix = folders[parts], "".join(f"{part}/" for part in parts)
+    stems = [PurePosixPath(name).stem for name in names if name.lower().endswith(CLOUD_SUFFIXES)]
+    titles = [*(parts or [tree.name]), " ".join(stems)]
+    pictures = [PICTURES] * ((*parts, PICTURES) in folders)
+    return classify(names + pictures, titles, lambda name: tree.opened(prefix + name))
 
 
 def _name(tree: Tree, parts: tuple[str, ...]) -> str:
@@ -107,7 +117,7 @@ def _offered(tree: Tree, parts: tuple[str, ...], files: list[str], recorded: boo
         if parts and _NAMELESS.fullmatch(folder):
             folder = _name(tree, parts[:-1])
         code, name = identify(folder) or (None, folder)
-        return Offered(prefix, _fit(name or folder), files, ItemRecord(code=code, name=name), False)
+        return Offered(prefix, portable_name(name or folder), files, ItemRecord(code=code, name=name), False)
     with tree.opened(prefix + RECORD) as path:
         record = read_json(path, ItemRecord)
         try:
@@ -118,19 +128,20 @@ def _offered(tree: Tree, parts: tuple[str, ...], files: list[str], recorded: boo
     cameras = (record.rig or {}).get("cameras")
     if isinstance(cameras, list) and any(isinstance(one, dict) and one.get("driver") == SIM for one in cameras):
         record.simulated = True
-    return Offered(prefix, _fit(folder), files, record, True)
+    return Offered(prefix, portable_name(folder), files, record, True)
 
 
-def _fit(name: str) -> str:
+def portable_name(name: str) -> str:
     """A name that every system takes for a visible file's."""
-    return re.sub(r'^\.|[\x00-\x1f<>:"/\\|?*]', "_", name)
+    plain = re.sub(r'^\.|[\x00-\x1f<>:"/\\|?*]', "_", name)
+    return plain.encode()[:_LONGEST_NAME].decode(errors="ignore")
 
 
 def _named(tree: Tree, scenes: list[tuple[tuple[str, ...], list[str]]]) -> dict[str, list[str]]:
     """Each scene keeps its own name, unless others have it too, as `1/cloud.pcd` and `2/cloud.pcd` do."""
     counts, named = Counter(_name(tree, parts).casefold() for parts, _ in scenes), {}
     for parts, files in scenes:
-        name = _fit(_name(tree, parts) if counts[_name(tree, parts).casefold()] == 1 else "-".join(parts))
+        name = portable_name(_name(tree, parts) if counts[_name(tree, parts).casefold()] == 1 else "-".join(parts))
         suffix = ".pcd" if files[0].lower().endswith(CLOUD_SUFFIXES) else ""
         while name + suffix in named:
             name += "-2"
@@ -140,6 +151,6 @@ def _named(tree: Tree, scenes: list[tuple[tuple[str, ...], list[str]]]) -> dict[
 
 def file_names(files: list[str]) -> list[str]:
     """What a bare folder's clouds are called once they are binary PCD files side by side."""
-    stems = [_fit(file.rpartition(".")[0].replace("/", "_")) for file in files]
+    stems = [portable_name(file.rpartition(".")[0].replace("/", "_")) for file in files]
     counts = Counter(stem.casefold() for stem in stems)
     return [f"{stem}.pcd" if counts[stem.casefold()] == 1 else f"{stem}-{at}.pcd" for at, stem in enumerate(stems)]

@@ -87,7 +87,7 @@ def train_spotter(
         if not run.record.finished:
             if published:
                 weights.save_backbone(run.folder, published)
-            new = [item for item in items if store.source(item.key) != sources[item.key]]
+            new = [item for item in items if Store(run.folder).source(item.key) != sources[item.key]]
             stages = ["props", "items", "identity"] if trained else list(_SHARES)
             if minutes:
                 run.metrics.scores["limited_to_minutes"] = minutes

@@ -13,9 +13,8 @@ from minimarket.core.files import PathLike, composed
 from minimarket.core.machine import cores
 from minimarket.core.partial import NO_ROOM
 from minimarket.core.settings import validate
-from minimarket.dataset.item import Item
-from minimarket.dataset.resting_poses import join_stance, stance_folder
-from minimarket.dataset.schema import MAX_STANCES, SHEET, ItemRecord, tidy_name
+from minimarket.dataset.item import Item, open_item
+from minimarket.dataset.schema import MAX_STANCES, SHEET, ItemRecord, stance_folder, tidy_name
 from minimarket.rig.assembly import Rig, assemble
 from minimarket.rig.calibrated import Calibration, read_calibration
 from minimarket.rig.capture.barcodes import CodeWatch
@@ -154,7 +153,7 @@ def record_item(
             if rig.attendant:  # Its last chance to stop, before these views take the place of any others.
                 rig.attendant.watching(0, {})
             item = draft.finish()
-            return Captured(item if pose == 1 else join_stance(item.folder.parent, pose), verdict, pose)
+            return Captured(item if pose == 1 else open_item(item.folder.parent), verdict, pose)
     except OSError as error:
         if error.errno not in NO_ROOM:
             raise

@@ -1,6 +1,5 @@
 """A capture on disk while it is unfinished. `item.json` lists a step only once all its files are whole."""
 
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,28 +10,29 @@ import numpy as np
 from minimarket.core.code import as_code
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import checksum, write_bytes
+from minimarket.core.kinds import PICTURES, Kind, kind_of
 from minimarket.core.locks import item_lock
 from minimarket.core.partial import PARTIAL, flush, flush_names
-from minimarket.dataset.folders import is_item, refuse_non_dataset
+from minimarket.core.replace import settle_all, staging, swap_in
+from minimarket.dataset.folders import buried_views, is_item, refuse_non_dataset
 from minimarket.dataset.index import list_items
 from minimarket.dataset.item import Item, open_item
-from minimarket.dataset.resting_poses import join_stance, next_stance, refuse_another_stance, stance_folder
-from minimarket.dataset.schema import RECORD, ItemRecord, Picture, View, as_matrix
+from minimarket.dataset.resting_poses import join_stance, next_stance, refuse_another_stance
+from minimarket.dataset.schema import RECORD, ItemRecord, Picture, View, as_matrix, stance_folder
 from minimarket.dataset.verify import damage
 from minimarket.rig.capture.takes import Take
 
-PICTURES = "pictures"
-
 
 class Draft:
-    def __init__(self, folder: Path, home: Path, record: ItemRecord, overwrite: bool) -> None:
+    def __init__(self, folder: Path, home: Path, record: ItemRecord, overwrite: bool, stance: int = 1) -> None:
         """`folder` is `home`, or a hidden one beside it while `home` holds a finished item that is to be replaced."""
-        self.item, self.home = Item(folder, record), home
+        self.item, self.home, self._stance = Item(folder, record), home, stance
         self.outdated = False
         """An unfinished capture is there, but was made with other settings."""
         if (folder / RECORD).is_file():
             old = open_item(folder)
             record.name = record.name or old.record.name
+            record.was_known_as(*old.record.former_codes)
             self.outdated = bool(old.views) and _setup(old.record) != _setup(record)
             if old.views and _setup(old.record)[0] != _setup(record)[0] and not overwrite:
                 raise MinimarketError(
@@ -42,8 +42,11 @@ class Draft:
             if not self.outdated:
                 spoiled = {view.step for view in old.views if damage(old, view)}
                 record.views = [view for view in old.views if view.step not in spoiled]
-        with suppress(MinimarketError):
-            record.name = record.name or (open_item(home).record.name if (home / RECORD).is_file() else "")
+        if (home / RECORD).is_file():
+            with suppress(MinimarketError):
+                replaced = open_item(home).record
+                record.name = record.name or replaced.name
+                record.was_known_as(*replaced.former_codes)
 
     @property
     def steps(self) -> list[int]:
@@ -100,8 +103,17 @@ class Draft:
         record.complete = True
         flush(self.item.folder)  # Until now a view that a power cut spoiled would have been taken again.
         self.item.save()
-        _swap_in(self.home)
-        flush_names(self.home.parent)
+        owner = open_item(self.home.parent) if self._stance > 1 else None
+
+        def commit() -> None:
+            if owner:
+                owner.join(self._stance)
+
+        if self.item.folder == self.home:
+            commit()
+            flush_names(self.home.parent)
+        else:
+            swap_in(self.item.folder, self.home, commit)
         return Item(self.home, record)
 
 
@@ -111,11 +123,12 @@ def open_draft(dataset: Path, record: ItemRecord, overwrite: bool, stance: int =
     refuse_non_dataset(dataset)
     dataset.mkdir(parents=True, exist_ok=True)
     with item_lock(dataset, str(record.code)):
+        settle_all(dataset)
         home = owner = _home(dataset, str(record.code))
-        _swap_in(home)
         if stance > 1:
             refuse_another_stance(owner, record)
-            _swap_in(home := stance_folder(owner, stance))
+            home = stance_folder(owner, stance)
+        _refuse_other_content(home)
         try:
             finished = is_item(home) and open_item(home).record.complete
         except MinimarketError:
@@ -130,7 +143,15 @@ def open_draft(dataset: Path, record: ItemRecord, overwrite: bool, stance: int =
                 f"or put it down another way and pass --pose {next_stance(owner)}. "
                 "`minimarket rename` changes its name."
             )
-        yield Draft(_beside(home, "new") if finished else home, home, record, overwrite)
+        yield Draft(staging(home) if finished else home, home, record, overwrite, stance)
+
+
+def _refuse_other_content(home: Path) -> None:
+    if (kind := kind_of(home)) is Kind.BROKEN_LINK:
+        open_item(home)
+    if not is_item(home) and (kind is not Kind.OTHER or home.is_file() or buried_views(home)):
+        what = "has clouds in its subfolders" if kind is Kind.OTHER and home.is_dir() else "is not an item"
+        raise MinimarketError(f"{home}: {what}. Move it out of the dataset, and `minimarket import` it if it is one.")
 
 
 def _setup(record: ItemRecord) -> tuple[Any, ...]:
@@ -150,20 +171,3 @@ def _home(dataset: Path, code: str) -> Path:
             if code in (as_code(listed.folder), listed.code):
                 return dataset / listed.folder
     return dataset / code
-
-
-def _beside(home: Path, kind: str) -> Path:
-    return home.with_name(f".{home.name}.{kind}")
-
-
-def _swap_in(home: Path) -> None:
-    """Put a finished replacement in place. Stopped at any line, this completes when called again."""
-    new, old = _beside(home, "new"), _beside(home, "old")
-    if (new / RECORD).is_file() and open_item(new).record.complete:
-        if home.exists():
-            home.rename(old)
-        new.rename(home)
-    if old.is_symlink():
-        old.unlink()
-    elif old.exists() and home.exists():
-        shutil.rmtree(old)

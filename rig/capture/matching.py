@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from minimarket.core.camera import moved, spin
-from minimarket.core.pictures import encode_picture, read_color, read_values
+from minimarket.core.pictures import encode_picture
 from minimarket.dataset.item import Item
 from minimarket.dataset.schema import Picture, View
 from minimarket.rig.devices import Snapshot
@@ -30,7 +30,7 @@ def looks_the_same(item: Item, view: View, snapshot: Snapshot, tolerance: float)
         return True
     crop, lens = view.picture.camera, snapshot.optics.color
     now, then = _softened(item, view.picture, snapshot)
-    on_item = cv2.dilate(read_values(item.folder / view.picture.mask), np.ones((5, 5), np.uint8)) > 0
+    on_item = cv2.dilate(item.mask(view.picture), np.ones((5, 5), np.uint8)) > 0
     gain = np.clip(cv2.mean(then)[1] / max(cv2.mean(now)[1], 1), 0.85, 1.18)
     distance = np.linalg.norm(np.array(view.pose)[:3, 3])
     reach = int(_SLACK * lens.fx / distance + np.radians(tolerance) * crop.width / 2 + 0.5)
@@ -63,5 +63,5 @@ def _softened(item: Item, picture: Picture, snapshot: Snapshot) -> list[np.ndarr
     crop, lens = picture.camera, snapshot.optics.color
     left, top = round(lens.cx - crop.cx), round(lens.cy - crop.cy)
     seen = encode_picture(snapshot.color[top : top + crop.height, left : left + crop.width], ".jpg")
-    both = np.asarray(Image.open(io.BytesIO(seen))), read_color(item.folder / picture.color)
+    both = np.asarray(Image.open(io.BytesIO(seen))), item.color(picture)
     return [cv2.GaussianBlur(one, (0, 0), max(0.7, lens.fx / 750)) for one in both]

@@ -88,7 +88,7 @@ class Recorder:
         draft.begin()
         for view in draft.item.brightest():
             if view.picture and not self._codes.settled:
-                self._read_code((draft.item.folder / view.picture.color).read_bytes(), view.camera, view.step or 0)
+                self._read_code(draft.item.content(view.picture.color), view.camera, view.step or 0)
         self._report(len(draft.item.views))
 
     def _record(self) -> None:

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from minimarket.core.pictures import read_color, read_values, write_picture
+from minimarket.core.pictures import write_picture
 from minimarket.dataset.item import Item
 from minimarket.dataset.schema import SHEET
 from minimarket.rig.capture.takes import FLAGS, depth_share
@@ -46,10 +46,10 @@ def judge(item: Item, spacings: Mapping[str, float]) -> Verdict:
         for column, step in enumerate(shown):
             view, corner = chosen[camera, step], (_LABELS + _TILE * column, _TITLE + _TILE * row)
             if view.picture:
-                mask = read_values(item.folder / view.picture.mask)
+                mask = item.mask(view.picture)
                 area += (size := cv2.countNonZero(mask) / spacing**2)
                 with_depth += size * depth_share(view.points or 0, spacing, mask)
-                tile = _tile(read_color(item.folder / view.picture.color), mask)
+                tile = _tile(item.color(view.picture), mask)
                 sheet.paste(tile, (corner[0] + (_TILE - tile.width) // 2, corner[1] + (_TILE - tile.height) // 2))
             pen.text(corner, "\n".join(view.flags), _ALERT, font)
     for column, step in enumerate(shown):

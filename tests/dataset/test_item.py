@@ -3,6 +3,7 @@ import pytest
 
 from minimarket.core.cloud import Cloud
 from minimarket.core.errors import MinimarketError
+from minimarket.core.files import checksum
 from minimarket.core.pcd import write_pcd
 from minimarket.dataset.item import Item, finished_items, open_dataset
 from minimarket.dataset.lookup import choose_item
@@ -52,7 +53,9 @@ def test_an_item_that_cannot_be_learned_from_is_refused(tmp_path, record, cause)
 def test_a_view_reads_the_same_whatever_its_record_says_of_its_size(tmp_path, recorded):
     colors = np.arange(150, dtype=np.uint8).reshape(50, 3)
     write_pcd(tmp_path / "a.pcd", Cloud(np.vstack([POINTS[:-1], [[np.nan] * 3]]), colors))
-    cloud = Item(tmp_path, ItemRecord()).read(View("a.pcd", checksum="-", points=recorded))
+    cloud = Item(tmp_path, ItemRecord()).read(
+        View("a.pcd", checksum=checksum((tmp_path / "a.pcd").read_bytes()), points=recorded)
+    )
     assert np.array_equal(cloud.points, POINTS[:-1]) and np.array_equal(cloud.colors, colors[:-1])
 
 

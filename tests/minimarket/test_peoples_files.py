@@ -151,10 +151,11 @@ def test_names_from_an_old_disk_that_are_not_utf_8_are_used_or_named(tmp_path):
     assert "%E9.pcd: this name is not UTF-8" in explained(raised.value)
 
 
-def test_a_recorded_view_that_was_saved_again_in_millimetres_is_read_right_and_check_names_it(tmp_path, expected):
+def test_a_recorded_view_that_was_saved_again_in_millimetres_is_refused_and_check_names_it(tmp_path):
     minimarket.import_data(item(tmp_path / "bare" / NAME, {"a.pcd": clean(side())}), tmp_path / "lab")
     saved(tmp_path / "lab" / NAME, "a.pcd", clean(side(), millimetres=True))
-    assert chunks(tmp_path / "lab", tmp_path / "chunks") == expected["bare"][2]
+    with pytest.raises(minimarket.MinimarketError, match=r"a\.pcd: is damaged"):
+        chunks(tmp_path / "lab", tmp_path / "chunks")
     assert [(each.kind, each.files) for each in minimarket.check(tmp_path / "lab").findings] == [("damaged", ["a.pcd"])]
 
 

@@ -5,6 +5,7 @@ import numpy as np
 
 from minimarket.core.camera import Pinhole, look_at, moved
 from minimarket.core.cloud import Cloud
+from minimarket.core.files import checksum
 from minimarket.core.frame import Frame
 from minimarket.core.pcd import write_pcd
 from minimarket.core.scene import Scene
@@ -41,8 +42,8 @@ def write_item(folder, code, steps=5, levels=2, points=600, bare=False):
         side = jar_side(rng, points, COLORS[code], turn)
         for level in range(levels):
             seen = moved(side.points, np.linalg.inv(pose)) + rng.normal(0, 1e-4, (points, 3)).astype(np.float32)
-            views.append(View(f"{step:03}-{level}.pcd", "top", step, level, as_matrix(pose), "-", points))
-            write_pcd(folder / views[-1].file, Cloud(seen, side.colors))
+            write_pcd(file := folder / f"{step:03}-{level}.pcd", Cloud(seen, side.colors))
+            views.append(View(file.name, "top", step, level, as_matrix(pose), checksum(file.read_bytes()), points))
     if not bare:
         Item(folder, ItemRecord(code=code, name=NAMES[code], simulated=True, views=views)).save()
     return folder

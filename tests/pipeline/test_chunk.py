@@ -73,7 +73,7 @@ def test_one_items_file_is_the_same_however_many_workers_share_its_views(tmp_pat
 
 
 def test_only_items_whose_views_or_settings_changed_are_rebuilt(tmp_path):
-    data = write_dataset(tmp_path / "data", steps=2, levels=1)
+    data = write_dataset(tmp_path / "data", steps=2, levels=1, bare=True)
 
     def rebuilt(points=256):
         return {each.item for each in minimarket.chunk(data, tmp_path / "out", points=points) if each.rebuilt}
@@ -89,7 +89,7 @@ def test_a_cut_off_view_is_named_and_the_earlier_file_survives(tmp_path):
     (file,) = (each.file for each in minimarket.chunk(item, tmp_path / "out", points=256))
     before = file.read_bytes()
     (item / "003-1.pcd").write_bytes((item / "003-1.pcd").read_bytes()[:900])
-    with pytest.raises(MinimarketError, match=r"003-1\.pcd: it is cut off"):
+    with pytest.raises(MinimarketError, match=r"003-1\.pcd: is damaged"):
         minimarket.chunk(item, tmp_path / "out", points=256)
     assert list(file.parent.iterdir()) == [file] and file.read_bytes() == before
 

@@ -3,6 +3,7 @@ from concurrent.futures import wait
 import numpy as np
 import pytest
 
+import minimarket
 from minimarket.core.camera import spin
 from minimarket.core.errors import MinimarketError
 from minimarket.dataset.check import check
@@ -166,7 +167,9 @@ def test_overwriting_keeps_the_old_item_until_the_new_one_is_whole(world, tmp_pa
     done, events = record(world, tmp_path, overwrite=True)
     assert kinds(events) == [Resumed] and done.item.name == "Jar"
     assert old.isdisjoint(checksums(open_item(tmp_path / CODE))) and check(tmp_path).findings == []
-    assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == [CODE]
+    assert {path.name for path in tmp_path.iterdir() if path.is_dir()} == {CODE, ".removed"}
+    minimarket.restore_item(tmp_path, CODE, swap=True)
+    assert checksums(open_item(tmp_path / CODE)) == old and check(tmp_path).findings == []
 
 
 def test_an_item_in_a_renamed_folder_is_not_captured_twice(world, tmp_path):
