@@ -58,7 +58,7 @@ def seen_through(
     points: np.ndarray, colors: np.ndarray | None, lens: Pinhole, holes: float = _SPECKS
 ) -> tuple[Frame, np.ndarray]:
     """The same, for points that are in the frame of a known camera."""
-    if any(lens.distortion):  # To where a lens without any would show them at the same pixels.
+    if not lens.ideal:  # To where a lens without any would show them at the same pixels.
         slopes = (lens.project(points) - (lens.cx, lens.cy)) / (lens.fx, lens.fy)
         points = np.column_stack([slopes * points[:, 2:], points[:, 2]]).astype(np.float32)
     depth, pixels = _nearest_depths(points, lens.width, lens.height, lens.fx, lens.fy, lens.cx, lens.cy)

@@ -1,11 +1,13 @@
 """Scenes on disk: a cloud file, or a folder with a colour picture, a depth picture and `scene.json`."""
 
+import difflib
+import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -16,7 +18,8 @@ from minimarket.core.code import as_code
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import FORMAT, PathLike, composed, own_name, read_json, visible, visible_names, write_json
 from minimarket.core.formats import CLOUD_SUFFIXES, read_scene_cloud
-from minimarket.core.frame import Frame, as_frame, seems_of_another_size
+from minimarket.core.frame import Frame, as_frame
+from minimarket.core.intrinsics import FISHEYE, seems_of_another_size, with_distortion
 from minimarket.core.kinds import SCENE_RECORD, Kind, kind_of
 from minimarket.core.partial import flush, flush_names, hidden_name
 from minimarket.core.pictures import read_aligned, read_values, write_picture
@@ -26,6 +29,7 @@ _POSES = "poses.json"
 SCENE_FILES = (SCENE_RECORD, "color.png", "color.jpg", "color.jpeg", "depth.png", "label.png", _POSES)
 _FARTHEST_POSE = 20
 """Metres. A pose in millimetres is further than this."""
+_LENS_KEYS = re.compile(r"d|[kp][1-6]|.*coeff.*|dist|distortion", re.IGNORECASE)
 _Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e6)]
 _Finite = Annotated[float, msgspec.Meta(gt=-1e6, lt=1e6)]
 
@@ -36,7 +40,8 @@ class _Record(msgspec.Struct, kw_only=True):
     cx: _Finite
     cy: _Finite
     depth_scale: _Positive
-    distortion: tuple[_Finite, _Finite, _Finite, _Finite, _Finite] | None = None
+    distortion: tuple[_Finite, ...] | None = None
+    distortion_model: str = ""
     items: dict[int, str | int] = {}
     ignore: tuple[int, ...] = ()
     width: int | None = None
@@ -121,8 +126,10 @@ def _write_files(folder: Path, scene: Scene, frame: Frame) -> None:
     lens = frame.camera
     numbers: dict[str, object] = {"fx": lens.fx, "fy": lens.fy, "cx": lens.cx, "cy": lens.cy}
     numbers["depth_scale"] = frame.depth_scale
-    if any(lens.distortion):
+    if not lens.ideal:
         numbers["distortion"] = list(map(float, lens.distortion))
+    if lens.fisheye:
+        numbers["distortion_model"] = FISHEYE
     if seems_of_another_size(lens):
         numbers |= {"width": lens.width, "height": lens.height}
     if scene.ignore:
@@ -142,7 +149,8 @@ def _read_folder(folder: Path) -> Scene:
                 return files[name]
         raise MinimarketError(f"{folder}: has no {names[0]}. A scene folder has color.png, depth.png and scene.json.")
 
-    record = read_json(typed := need("scene.json"), _Record)
+    record = read_json(typed := need(SCENE_RECORD), _Record)
+    _refuse_mistyped_keys(typed)
     with ThreadPoolExecutor(1) as pool:
         depth_read = pool.submit(read_values, depth := need("depth.png"))
         color = read_aligned(need("color.png", "color.jpg", "color.jpeg"), depth)
@@ -151,18 +159,13 @@ def _read_folder(folder: Path) -> Scene:
     if steps.dtype.itemsize < 2:
         raise MinimarketError(f"{depth}: has 8 bits a pixel. Save the camera's depth as a 16-bit PNG.")
     height, width = steps.shape
-    if min(record.fx, record.fy) < width / 20:
-        raise MinimarketError(
-            f"{typed}: its numbers do not fit pictures of {width}×{height}. Give fx, fy, cx and cy in their pixels."
-        )
     numbers = record.fx, record.fy, record.cx, record.cy
     lens = Pinhole(record.width or width, record.height or height, *numbers)
     try:
         frame = as_frame(color, steps, lens if record.width or record.height else numbers, record.depth_scale)
+        frame = replace(frame, camera=with_distortion(frame.camera, record.distortion or (), record.distortion_model))
     except MinimarketError as error:
         raise MinimarketError(f"{typed}: {error}") from None
-    if record.distortion:
-        frame = replace(frame, camera=msgspec.structs.replace(frame.camera, distortion=record.distortion))
     items = {label: _item_key(text) for label, text in record.items.items()}
     if labels is None:
         return Scene(scene_name(folder), frame, None, items)
@@ -175,6 +178,19 @@ def _read_folder(folder: Path) -> Scene:
         )
     poses = _read_poses(files[_POSES]) if _POSES in files else {}
     return Scene(scene_name(folder), frame, labels.ravel(), items, record.ignore, poses)
+
+
+def _refuse_mistyped_keys(path: Path) -> None:
+    """Notes of the user's own may stay, but not a key that is meant to be one of ours and would be ignored."""
+    given = read_json(path, dict[str, Any])
+    unused = [key for key in _Record.__struct_fields__ if key not in given]
+    for key in sorted(given.keys() - {"format", *_Record.__struct_fields__}):
+        close = ["distortion"] if _LENS_KEYS.fullmatch(key) else difflib.get_close_matches(key.lower(), unused, 1, 0.8)
+        says_nothing = not given[key] or (isinstance(given[key], list) and not any(given[key]))
+        if close and close[0] in unused and not says_nothing:
+            raise MinimarketError(
+                f'{path}: has the unknown key "{key}". If it is meant to count, call it "{close[0]}".'
+            )
 
 
 def _read_poses(path: Path) -> dict[int, np.ndarray]:

@@ -16,7 +16,7 @@ import pyrealsense2 as rs
 
 from minimarket.core.camera import Pinhole
 from minimarket.core.errors import MinimarketError
-from minimarket.core.frame import realsense_pinhole
+from minimarket.core.intrinsics import realsense_pinhole
 from minimarket.rig.config import CameraConfig
 from minimarket.rig.devices import DeviceFault, Optics, Snapshot
 from minimarket.rig.drivers.frames import FrameReader, exposure_span

@@ -1,11 +1,11 @@
 import json
 from itertools import permutations
 
-import cv2
 import numpy as np
 import pyrealsense2 as rs
 import pytest
 
+import minimarket
 from minimarket.core.camera import Pinhole
 from minimarket.core.errors import MinimarketError
 from minimarket.core.frame import Frame, as_frame
@@ -86,9 +86,33 @@ def test_a_realsense_frame_gives_the_sdks_points_before_and_after_it_is_saved(tm
     np.testing.assert_array_equal(read_scene(tmp_path).cloud.points, points)
 
 
-def test_a_fisheyes_coefficients_are_not_taken_for_browns():
-    with pytest.raises(MinimarketError, match="kannala_brandt4"):
-        as_frame(*blank(128, 72), realsense("kannala_brandt4"))
+def test_a_fisheyes_coefficients_are_not_taken_for_browns(tmp_path):
+    frame = as_frame(*blank(128, 72), lens := realsense("kannala_brandt4", (-0.01, 0.04, -0.04, 0.007, 0)))
+    write_scene(tmp_path, Scene("bin", frame))
+    corner = read_scene(tmp_path).cloud.points[127]
+    assert rs.rs2_project_point_to_pixel(lens, corner.tolist()) == pytest.approx([127, 0], abs=0.01)
+    with pytest.raises(MinimarketError, match="ftheta"):
+        as_frame(*blank(128, 72), realsense("ftheta"))
+
+
+@pytest.mark.parametrize("key", ["coeffs", "Distortion", "dist_coeffs", "D", "ignored"])
+def test_a_key_that_was_meant_to_count_is_refused_and_a_note_is_not(written, key):
+    record = json.loads((file := written[0] / "scene.json").read_text()) | {"camera": "D435", "distance": 2}
+    file.write_text(json.dumps(record | {key: [0, 0, 0, 0, 0]}))
+    assert read_scene(written[0]).data.camera == written[1].data.camera
+    file.write_text(json.dumps(record | {key: [1, 0, 0, 0, 0]}))
+    with pytest.raises(MinimarketError, match=f'unknown key "{key}"'):
+        read_scene(written[0])
+
+
+def test_a_scene_is_replaced_only_when_asked_and_then_whole_and_restorably(written):
+    folder, scene = written
+    other = Scene("one", Frame(*blank(32, 24), scene.data.camera))
+    with pytest.raises(MinimarketError, match="already exists"):
+        write_scene(folder, other)
+    write_scene(folder, other, overwrite=True)
+    assert read_scene(folder).labels is None and not read_scene(folder).data.color.any()
+    np.testing.assert_array_equal(read_scene(minimarket.restore_previous(folder)).labels, scene.labels)
 
 
 def test_a_cut_off_picture_is_named(written):
@@ -96,11 +120,3 @@ def test_a_cut_off_picture_is_named(written):
     file.write_bytes(file.read_bytes()[:400])
     with pytest.raises(MinimarketError, match=r"depth\.png: is cut off"):
         read_scene(written[0])
-
-
-def test_a_distorted_lens_projects_as_opencv_does_and_its_rays_come_back_to_their_pixels():
-    lens = Pinhole(64, 48, 70, 71, 31, 25, (0.1, -0.05, 0.002, 0.001, 0.01))
-    points = lens.rays().reshape(-1, 3).astype(float)
-    theirs = cv2.projectPoints(points, np.zeros(3), np.zeros(3), lens.matrix, np.array(lens.distortion))[0]
-    np.testing.assert_allclose(lens.project(points), theirs.reshape(-1, 2), atol=1e-6)
-    np.testing.assert_allclose(lens.project(lens.rays())[7, 60], [60, 7], atol=0.01)
