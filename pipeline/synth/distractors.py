@@ -6,32 +6,32 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from minimarket.core.camera import Pinhole, look_at, moved
-from minimarket.core.imaging import resized
-from minimarket.core.reproject import seen_through
+from minimarket.core.camera import Pinhole, look_at
+from minimarket.core.frame import Frame
 from minimarket.pipeline.synth.cutouts import Sprite, cut_out
-from minimarket.pipeline.synth.draws import blotches, log_uniform
-from minimarket.pipeline.synth.textures import bold_color, packaging, photo_part
+from minimarket.pipeline.synth.draws import log_uniform
+from minimarket.pipeline.synth.raster import SurfaceBuffer
+from minimarket.pipeline.synth.shapes import made_up_mesh
+from minimarket.pipeline.synth.textures import packaging, photo_part
 
 Photos = Sequence[np.ndarray]
-_Surface = tuple[np.ndarray, np.ndarray]
 _PIXELS = 120
 
 
 def made_up(rng: np.random.Generator, photos: Photos) -> Sprite:
-    """A box, or something turned: a can, jar, bottle, cup, bowl, pouch or fruit."""
+    """A pack, cup, bowl, fruit, tool or toy, from any side."""
     while True:
-        surfaces = _box(rng, photos) if rng.random() < 0.38 else _turned(rng, photos)
-        points = np.concatenate([grid.reshape(-1, 3) for grid, _ in surfaces]).astype(np.float32)
-        colors = np.concatenate([paint.reshape(-1, 3) for _, paint in surfaces])
-        low, high = points[::7].min(axis=0), points[::7].max(axis=0)
+        mesh = made_up_mesh(rng, packaging(rng, photos, 160, 160))
+        low, high = mesh.bounds()
         elevation, turn = np.radians(rng.uniform(3, 80)), rng.uniform(0, 2 * np.pi)
         toward = np.array([np.cos(elevation) * np.cos(turn), np.cos(elevation) * np.sin(turn), np.sin(elevation)])
         pose = look_at((low + high) / 2 + 0.8 * toward, (low + high) / 2)
         focal, side = 0.8 * _PIXELS / float((high - low).max()), 2 * _PIXELS
-        lens = Pinhole(side, side, focal, focal, side / 2, side / 2)
-        frame = seen_through(moved(points, np.linalg.inv(pose)), colors, lens)[0]
-        if sprite := cut_out(frame, frame.depth > 0, pose):
+        lens, to_camera = Pinhole(side, side, focal, focal, side / 2, side / 2), np.linalg.inv(pose)
+        seen = SurfaceBuffer(lens, np.full((side, side), 9.0))
+        seen.draw(mesh.placed(to_camera[:3, :3], to_camera[:3, 3]), 1)
+        frame = Frame(seen.albedo.astype(np.uint8), (seen.index > 0) / seen.nearness, lens)
+        if sprite := cut_out(frame, seen.index > 0, pose):
             return _rounded(rng, sprite)
 
 
@@ -114,62 +114,3 @@ def _rounded(rng: np.random.Generator, sprite: Sprite) -> Sprite:
     rgba = sprite.rgba.copy()
     rgba[..., :3] = (rgba[..., :3] * shade[..., None]).clip(0, 255)
     return replace(sprite, rgba=rgba)
-
-
-def _box(rng: np.random.Generator, photos: Photos) -> list[_Surface]:
-    size = np.array([log_uniform(rng, 0.04, 0.22), log_uniform(rng, 0.02, 0.1), log_uniform(rng, 0.04, 0.26)])
-    size = rng.permutation(size) if rng.random() < 0.3 else size
-    counts = (size / size.max() * 1.5 * _PIXELS).astype(int) + 2
-    sheet, faces = packaging(rng, photos, 256, 192), []
-    for across, down, normal, side in ((0, 2, 1, 0), (0, 2, 1, 1), (1, 2, 0, 0), (1, 2, 0, 1), (0, 1, 2, 1)):
-        grid = np.full((counts[down], counts[across], 3), side * size[normal])
-        grid[..., across] = np.linspace(0, size[across], counts[across])
-        grid[..., down] = np.linspace(size[down], 0, counts[down])[:, None]
-        left = rng.integers(0, 128)
-        part = sheet[:, 48:208] if normal == 1 else sheet[: 192 if normal == 0 else 70, left : left + 100]
-        faces.append((grid, resized(part, counts[across], counts[down])))
-    return faces
-
-
-def _turned(rng: np.random.Generator, photos: Photos) -> list[_Surface]:
-    radius, height = log_uniform(rng, 0.018, 0.06), log_uniform(rng, 0.035, 0.26)
-    kind, flat, lid = rng.random(), 1.0, 0.0
-    # An outline is radius and height, as shares, from the middle of the top outwards and then down.
-    outline: list[tuple[float, float]] | np.ndarray
-    if kind < 0.3:
-        neck, lid = (1.0, 1.0) if rng.random() < 0.55 else (rng.uniform(0.7, 1.03), rng.uniform(0.78, 0.92))
-        height = min(height, 5 * radius)
-        outline = [(0, 0.98), (0.92 * neck, 0.98), (neck, 1), (neck, lid), (1, lid - 0.05), (1, 0)]
-    elif kind < 0.58:
-        neck, lid, shoulder = rng.uniform(0.25, 0.6), rng.uniform(0.82, 0.92), rng.uniform(0.5, 0.78)
-        height, flat = float(np.clip(height, 3 * radius, 7 * radius)), min(1, rng.uniform(0.5, 1.5))
-        waist = rng.uniform(0.8, 1.05)
-        outline = [(0, 1), (neck, 1), (neck, lid - 0.03), (0.85, shoulder + 0.03), (1, shoulder - 0.06)]
-        outline += [(waist, shoulder / 2), (1, 0.1), (0.95, 0)]
-    elif kind < 0.78:
-        cup = rng.random() < 0.55
-        radius, foot = (rng.uniform(0.03, 0.05), rng.uniform(0.65, 1)) if cup else (rng.uniform(0.05, 0.11), 0.45)
-        height, belly = radius * (rng.uniform(1.7, 3) if cup else rng.uniform(0.2, 1)), (1 + foot) / 2 + 0.1 * (not cup)
-        outline = [(0, 0.08), (foot - 0.06, 0.08), (belly - 0.06, 0.5), (0.94, 1), (1, 1), (belly, 0.5), (foot, 0)]
-    else:
-        angles, power = np.linspace(0, np.pi, 24), rng.uniform(0.3, 1.1)
-        outline = np.column_stack([np.abs(np.sin(angles)) ** power, (1 + np.cos(angles)) / 2])
-        flat = 1.0 if rng.random() < 0.5 else rng.uniform(0.25, 0.7)
-        radius, height = (radius, radius * rng.uniform(1.6, 3)) if flat == 1 else (1.5 * radius, height)
-    path = np.array(outline) * (radius, height)
-    lengths = np.append(0, np.linalg.norm(np.diff(path, axis=0), axis=1).cumsum())
-    density = 1.5 * _PIXELS / max(2 * radius, height)
-    along = np.linspace(0, lengths[-1], int(lengths[-1] * density) + 2)
-    turns = np.linspace(0, 2 * np.pi, int(2 * np.pi * radius * density) + 2)
-    radii, heights = (np.interp(along, lengths, column)[:, None] for column in path.T)
-    lumps = 1 + (kind >= 0.78) * rng.uniform(0, 0.05) * blotches(rng, len(turns), len(along), 50)
-    grid = np.stack(
-        np.broadcast_arrays(radii * np.cos(turns) * lumps, radii * np.sin(turns) * lumps * flat, heights), 2
-    )
-    half = packaging(rng, photos, 160, 160)
-    if 0.58 <= kind < 0.9 and rng.random() < 0.7:
-        half[:] = bold_color(rng)
-    paint = resized(np.hstack([half, half]), len(turns), len(along))
-    if lid:
-        paint[heights[:, 0] >= min(lid, 0.975) * height] = (175, 172, 165) if lid == 1 else bold_color(rng)
-    return [(grid, paint)]

@@ -45,7 +45,7 @@ def make_props(
     return Props(photos, surfaces, workplace, products)
 
 
-class _Stage:
+class Stage:
     """A camera that looks down at a surface's origin from `distance`, and the canvas it draws on."""
 
     def __init__(self, rng: np.random.Generator, side: int, scale: float, distance: float, elevation: float) -> None:
@@ -65,12 +65,17 @@ class _Stage:
         along = np.cos(turn) * self.right + np.sin(turn) * self.away
         self.canvas.plane(texture, origin, np.array([along, self.up if upright else np.cross(self.up, along)]), bounds)
 
-    def room(self, props: Props) -> None:
-        """Far clutter, a table that may end, and perhaps a wall and other furniture."""
+    def backdrop(self, props: Props) -> None:
+        """Far clutter."""
         rng, canvas = self.rng, self.canvas
         canvas.color[:] = textures.photo_part(rng, props.workplace or props.photos, self.side, self.side)
         lumps = blotches(rng, self.side, self.side, log_uniform(rng, 15, 90))
         canvas.depth[:] = (self.distance + 0.5) * rng.uniform(1.1, 2.2) * (1 + 0.08 * np.round(lumps) + 0.02 * lumps)
+
+    def room(self, props: Props) -> None:
+        """A backdrop, a table that may end, and perhaps a wall and other furniture."""
+        rng = self.rng
+        self.backdrop(props)
         if rng.random() < 0.5:
             self.flat(props.surface(rng), self.origin - self.up * rng.uniform(0.4, 0.9), _ENDLESS, False)
         edges = self.reach * rng.uniform(0.7, 3.5, 4) * (-1, 1, -1, 1)
@@ -132,10 +137,10 @@ def staged(
     scale, distance = zoom * float(np.clip(500 * np.exp(rng.normal(0, 0.27)), 240, 950)), log_uniform(rng, 0.4, 1.4)
     distance = max(distance, 0.9 * side / scale)
     if rng.random() < 0.24:
-        stage = _Stage(rng, side, scale, distance, np.radians(rng.uniform(0, 25)))
+        stage = Stage(rng, side, scale, distance, np.radians(rng.uniform(0, 25)))
         arrange = _shelf
     else:
-        stage = _Stage(rng, side, scale, distance, np.radians(min(rng.triangular(8, 35, 100), 89)))
+        stage = Stage(rng, side, scale, distance, np.radians(min(rng.triangular(8, 35, 100), 89)))
         arrange = _table
     stage.canvas.faithful = faithful
     arrange(stage, items, props)
@@ -148,7 +153,7 @@ def close_up(rng: np.random.Generator, sprite: Sprite, props: Props) -> tuple[Fr
     scale = float(np.clip(log_uniform(rng, 380, 1500), 32 / size, 190 / size))
     side, distance = int(size * scale) + 12, max(log_uniform(rng, 600, 1100) / scale, 0.3 + size)
     while True:
-        stage = _Stage(rng, side, scale, distance, rng.uniform(0.3, 1.4))
+        stage = Stage(rng, side, scale, distance, rng.uniform(0.3, 1.4))
         canvas = stage.canvas
         stage.flat(props.surface(rng), stage.origin, _ENDLESS, False)
         patch = canvas.patch(sprite, distance, rng.uniform(0, 360) if rng.random() < 0.6 else rng.normal(0, 10))
@@ -170,7 +175,7 @@ def close_up(rng: np.random.Generator, sprite: Sprite, props: Props) -> tuple[Fr
             return film(canvas, distance), mask
 
 
-def _drawn(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props, elevation: float | None) -> Sprite:
+def _drawn(stage: Stage, items: Sequence[Sequence[Sprite]], props: Props, elevation: float | None) -> Sprite:
     """An item or a stranger, seen from about `elevation`."""
     rng = stage.rng
     known = rng.random() < min(0.65, 0.15 * len(items))
@@ -187,7 +192,7 @@ def _drawn(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props, eleva
     return sprite
 
 
-def _table(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props) -> None:
+def _table(stage: Stage, items: Sequence[Sequence[Sprite]], props: Props) -> None:
     rng = stage.rng
     stage.room(props)
     pile, stacking = rng.random() < 0.3, rng.uniform(0.2, 0.6) * (rng.random() < 0.55)
@@ -215,7 +220,7 @@ def _table(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props) -> No
                     stage.stack(above, lying)
 
 
-def _shelf(stage: _Stage, items: Sequence[Sequence[Sprite]], props: Props) -> None:
+def _shelf(stage: Stage, items: Sequence[Sequence[Sprite]], props: Props) -> None:
     """Boards with rows of touching copies on them, some with more copies behind."""
     rng, canvas = stage.rng, stage.canvas
     stage.room(props)

@@ -23,6 +23,13 @@ def film(canvas: Canvas, distance: float) -> Frame:
     return Frame(color, depth, canvas.lens)
 
 
+def idealised(frame: Frame, canvas: Canvas) -> Frame:
+    """`frame`, but now and then with depth as a renderer gives it: noiseless, or only on the objects, or both."""
+    kind = canvas.rng.random()
+    depth = canvas.depth if kind < 0.09 else frame.depth
+    return Frame(frame.color, depth * (canvas.owner > 0) if 0.03 < kind < 0.11 else depth, frame.camera)
+
+
 def _color(canvas: Canvas) -> np.ndarray:
     rng, (height, width) = canvas.rng, canvas.depth.shape
     uneven = blotches(rng, width, height, max(width, height) * rng.uniform(0.4, 1))

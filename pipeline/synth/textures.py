@@ -11,7 +11,7 @@ import numpy as np
 
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import visible
-from minimarket.core.imaging import resized
+from minimarket.core.imaging import nearest, resized
 from minimarket.core.pictures import read_color
 from minimarket.pipeline.synth.draws import blotches, log_uniform, pick
 
@@ -85,6 +85,15 @@ def surface(rng: np.random.Generator, photos: Sequence[np.ndarray]) -> np.ndarra
             picture[:, np.arange(_SIDE) % pitch < width] = color
     elif kind < 0.46:  # A printed cloth, a poster or papers.
         _scribble(rng, picture, [bold_color(rng) for _ in range(4)], photos, int(rng.integers(3, 25)), 0.4)
+    elif kind < 0.53:
+        _dead_leaves(rng, picture, [pick(rng, (plain_color, bold_color))(rng) for _ in range(rng.integers(2, 7))])
+    elif kind < 0.6:  # Veins, as of marble or knotty wood.
+        waves = blotches(rng, _SIDE, _SIDE, log_uniform(rng, 25, 120)) + 0.1 * blotches(rng, _SIDE, _SIDE, 6)
+        veins = np.abs(np.sin(waves * rng.uniform(1, 6) + np.arange(_SIDE) * rng.uniform(0, 0.3)))[..., None]
+        picture = picture + (plain_color(rng) - picture) * veins ** log_uniform(rng, 1, 20)
+    elif kind < 0.64:  # A calibration board, or markers.
+        cells = rng.random((int(log_uniform(rng, 6, 64)),) * 2) < 0.5
+        picture[nearest(cells.view(np.uint8), _SIDE, _SIDE) > 0] = pick(rng, ((20, 20, 20), (235, 235, 235)))
     grain = cv2.resize(blotches(rng, _SIDE, int(log_uniform(rng, 4, _SIDE)), log_uniform(rng, 1, 8)), (_SIDE, _SIDE))
     shade = 1 + log_uniform(rng, 0.005, 0.16) * grain + log_uniform(rng, 0.005, 0.08) * blotches(rng, _SIDE, _SIDE, 40)
     return (picture * shade[..., None]).clip(0, 255).astype(np.uint8)
@@ -95,14 +104,36 @@ def packaging(rng: np.random.Generator, photos: Sequence[np.ndarray], width: int
     colors = [bold_color(rng) for _ in range(4)]
     picture = np.full((height, width, 3), colors[0], np.uint8)
     kind = rng.random()
+    if rng.random() < 0.25 and kind > 0.32:
+        if rng.random() < 0.5:
+            picture = photo_part(rng, photos, width, height).copy()
+        else:
+            _dead_leaves(rng, picture, colors)
     if kind > 0.22:
         for color in colors[1 : rng.integers(1, 4)]:
             edge = int(height * rng.uniform(0.08, 0.6))
             picture[slice(None, edge) if rng.random() < 0.5 else slice(height - edge // 2, None)] = color
     if kind > 0.32:
         _scribble(rng, picture, colors, photos, int(rng.integers(2, 14)), 1)
+    if kind > 0.32 and rng.random() < 0.15:  # A border, or a grid of panels.
+        panels, line = int(rng.integers(1, 4)), max(1, int(min(width, height) * rng.uniform(0.01, 0.05)))
+        picture[(np.arange(height) + line) % max(height // panels, 1) < 2 * line] = colors[3]
+        picture[:, (np.arange(width) + line) % max(width // panels, 1) < 2 * line] = colors[3]
     mottle = 1 + log_uniform(rng, 0.005, 0.08) * blotches(rng, width, height, log_uniform(rng, 2, 30))
     return (picture * mottle[..., None]).clip(0, 255).astype(np.uint8)
+
+
+def _dead_leaves(rng: np.random.Generator, picture: np.ndarray, colors: list[Color]) -> None:
+    """Overlapping ellipses and polygons of all sizes, whose statistics are much like a photograph's."""
+    height, width = picture.shape[:2]
+    largest = max(width, height) * log_uniform(rng, 0.04, 0.35)
+    for size in largest / np.sqrt(np.linspace(1, 30, int(log_uniform(rng, 10, 150)))):
+        centre, color = rng.random(2) * (width, height), np.multiply(pick(rng, colors), rng.uniform(0.7, 1.1)).tolist()
+        if rng.random() < 0.5:
+            axes = (2 * size, 2 * size * rng.uniform(0.2, 1))
+            cv2.ellipse(picture, (centre.tolist(), axes, rng.uniform(0, 180)), color, -1, cv2.LINE_AA)
+        else:
+            cv2.fillPoly(picture, [(centre + rng.normal(0, size, (4, 2))).astype(np.int32)], color, cv2.LINE_AA)
 
 
 def _scribble(
