@@ -13,7 +13,7 @@ _BLOCK = 8192
 """Pixels that are undistorted together, so that they stay in the processor's cache."""
 
 
-class Pinhole(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+class Pinhole(msgspec.Struct, frozen=True, gc=False):
     """Intrinsics in pixels, a pixel's centre being at whole numbers."""
 
     width: int

@@ -66,6 +66,16 @@ def cut_off(found: int, count: int) -> Damaged:
     return Damaged(f"it is cut off: it holds {found:,} of the {count:,} points that its header promises")
 
 
+def overlong(count: int) -> Damaged:
+    return Damaged(f"it holds more than the {count:,} points that its header promises")
+
+
+def refuse_more_rows(file: BinaryIO, least_bytes: int, count: int) -> None:
+    """At the end of the last table. PCL pads its files with zeros, and others add a line end."""
+    if bytes_left(file) >= least_bytes and file.read(2**16).strip(b"\0\r\n\t\x1a "):
+        raise overlong(count)
+
+
 def binary_rows(file: BinaryIO, record: np.dtype, count: int) -> np.ndarray:
     return next(binary_parts(file, record, count, max(count, 1)))
 

@@ -16,6 +16,8 @@ from minimarket.core.partial import whole
 FORMAT = 1
 
 _LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"})
+_LONGEST_NAME = 240
+"""Bytes. File systems allow 255, and a replacement is built under a longer name."""
 
 PathLike = str | os.PathLike[str]
 T = TypeVar("T")
@@ -77,6 +79,12 @@ def composed(name: str) -> str:
     if name.isascii():
         return name
     return unicodedata.normalize("NFC", re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 255:X}", name))
+
+
+def portable_name(name: str) -> str:
+    """A name that every system takes for a visible file's."""
+    plain = re.sub(r'^\.|[\x00-\x1f<>:"/\\|?*]', "_", name)
+    return plain.encode()[:_LONGEST_NAME].decode(errors="ignore")
 
 
 def own_name(path: Path) -> str:

@@ -1,6 +1,7 @@
 """Cloud files of either format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,13 +13,14 @@ from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
 from minimarket.core.pcd import ReadTable, decode_pcd
 from minimarket.core.ply import decode_ply
-from minimarket.core.units import METRE, Measures, unit_of_scene, unit_of_view
+from minimarket.core.units import FEWEST_TELLING, METRE, Measures, unit_of_scene, unit_of_view
 
 CLOUD_SUFFIXES = (".pcd", ".ply")
 MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".ply", ".stl", ".off")
 RECORDINGS = (".db3", ".bag")
 MAX_RANGE = 1000
 """Metres from the origin. Beyond that, float32 cannot hold a tenth of a millimetre."""
+_ASKED_VIEWS = 32
 
 
 def read_cloud(path: PathLike, read_table: ReadTable | None = None) -> Cloud:
@@ -31,9 +33,23 @@ def read_cloud_parts(path: Path, most: int) -> Iterator[Cloud]:
     return (part.cloud for part in _parts(path, None, most))
 
 
-def read_view(path: Path, read_table: ReadTable | None = None) -> Cloud:
-    """The real points of another program's view, as float32 metres."""
-    return _in_metres(path, unit_of_view, read_table).without_holes()
+class UnknownUnit(MinimarketError):
+    """The cloud alone does not tell."""
+
+
+def read_view(path: Path, read_table: ReadTable | None = None, unit: float | None = None) -> Cloud:
+    """The real points of another program's view, as float32 metres. `unit` is the metres in one of its own."""
+    return _in_metres(path, lambda view: unit or unit_of_view(view), read_table).without_holes()
+
+
+def shared_unit(names: Sequence[str], opened: Callable[[str], AbstractContextManager[Path]]) -> float | None:
+    """The unit of an item's views, for those that do not tell by themselves, if the others that do all agree."""
+    units = set()
+    for name in names[:: len(names) // _ASKED_VIEWS + 1]:
+        with suppress(MinimarketError), opened(name) as path, np.errstate(all="ignore"):
+            if len(sample := (cloud := read_cloud(path)).spread()) >= FEWEST_TELLING:
+                units.add(unit_of_view(Measures(cloud, sample)))
+    return units.pop() if len(units := units - {None}) == 1 else None
 
 
 def read_scene_cloud(path: Path) -> Cloud:
@@ -64,9 +80,9 @@ def _in_metres(path: Path, unit_of: Callable[[Measures], float | None], read_tab
     with np.errstate(all="ignore"):
         if len(sample := stored.cloud.spread()):
             if (unit := unit_of(measures := Measures(stored.cloud, sample))) is None:
-                raise MinimarketError(
+                raise UnknownUnit(
                     f"{path}: is about {4 * measures.radius:.0f} units across and {measures.away:.0f} from its origin, "
-                    "which could be centimetres or millimetres. Save it in metres."
+                    "which could be centimetres or millimetres. Save it in metres or, for views, import with --unit."
                 )
             points = points if unit == METRE else points * unit
             if unit * (away := measures.away) > MAX_RANGE / 2:

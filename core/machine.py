@@ -32,3 +32,15 @@ def peak_memory() -> int:
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def tune_for_torch() -> None:
+    """Settings that torch's libraries read from the environment as they load, for a process that is ours alone."""
+    # By default torch's idle threads spin for so long that training crawls once anything else uses a core.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    # Likewise: in small pages, the larger networks spend a third of their time on page faults for each step's tensors.
+    if os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # oneDNN keeps a bfloat16 product for each of the last 1,024 shapes, which doubles a point network's memory.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "128")

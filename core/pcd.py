@@ -16,6 +16,10 @@ from minimarket.core.columns import Damaged, Stored
 from minimarket.core.files import FORMAT, check_format, whole
 
 _MAX_LZF_RATIO = 100  # Three bytes of LZF unpack to 264 at most.
+_LONGEST_NUMBER = 50
+"""Characters, which the largest float takes when it is written out."""
+_SPARE_ROWS = 100
+"""Room for blank lines and comments."""
 _TYPES = {"F": ("f", "48"), "U": ("u", "1248"), "I": ("i", "1248")}
 
 ReadTable = Callable[[bytes], np.ndarray | None]
@@ -78,8 +82,9 @@ def decode_pcd(file: BinaryIO, read_table: ReadTable | None, most: int) -> Itera
     if encoding == "binary" or not count:
         for rows in columns.binary_parts(file, record, count, most):
             yield _stored([rows[name][:, 0] for name in record.names or ()], names, record, grid, encoding)
+        columns.refuse_more_rows(file, record.itemsize, count)
     else:
-        table = _ascii(file.read(), record, count, read_table) if encoding == "ascii" else _unpack(file, record, count)
+        table = _ascii(file, record, count, read_table) if encoding == "ascii" else _unpack(file, record, count)
         yield _stored(table, names, record, grid, encoding)
 
 
@@ -157,12 +162,19 @@ def _unpack(file: BinaryIO, record: np.dtype, count: int) -> list[np.ndarray]:
     return [np.frombuffer(plain, kind, count, at * count)[:, 0] for kind, at, *_ in (record.fields or {}).values()]
 
 
-def _ascii(body: bytes, record: np.dtype, count: int, read_table: ReadTable | None) -> list[np.ndarray]:
+def _ascii(file: BinaryIO, record: np.dtype, count: int, read_table: ReadTable | None) -> list[np.ndarray]:
     widths = [record[name].shape[0] for name in record.names or ()]
+    # Parsing takes twenty times the text's size, so what cannot be right is refused first.
+    if columns.bytes_left(file) > (count + _SPARE_ROWS) * (sum(widths) + 4) * _LONGEST_NUMBER:
+        raise columns.overlong(count)
+    if len(body := file.read()) > 2**20 and b"\n" not in body[: 2**20]:
+        raise columns.cut_off(1, count)
     if not read_table or (table := read_table(body)) is None:
         table = columns.text_rows(io.BytesIO(body))
     if len(table) < count:
         raise columns.cut_off(len(table), count)
+    if len(table) > count:
+        raise columns.overlong(count)
     if table.shape[1] < sum(widths):
         raise Damaged(f"its rows have {table.shape[1]} numbers, and its header promises {sum(widths)}")
     starts = np.cumsum([0, *widths[:-1]])

@@ -51,6 +51,8 @@ def decode_ply(file: BinaryIO) -> Stored:
         if "vertex" in tables and element.name != "camera":
             break
         tables[element.name] = _text(lines, element) if encoding == "ascii" else _binary(file, element)
+    if [each for each in elements if each.count and each.properties][-1:] == [vertex]:
+        columns.refuse_more_rows(file, len(vertex.properties), vertex.count)
     fields = tables.get("vertex") or {name: np.empty(0, kind) for name, kind in kinds.items()}
 
     precision = np.result_type(np.float32, *(kinds[axis] for axis in "xyz"))

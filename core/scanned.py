@@ -1,7 +1,7 @@
 """Codes as scanners type them and as spreadsheets save them."""
 
-import itertools
 import re
+import secrets
 import unicodedata
 from collections.abc import Container
 
@@ -80,8 +80,10 @@ def is_in_store(code: str) -> bool:
 
 
 def spare_code(known: Container[str]) -> str:
-    """The first in-store code that is not taken, for an item that has no barcode."""
-    return next(code for number in itertools.count(1) if (code := with_check_digit(f"29{number:010d}")) not in known)
+    """An in-store code for an item that has no barcode. It is random, so that two datasets do not offer the same."""
+    while (code := with_check_digit(f"29{secrets.randbelow(10**10):010d}")) in known:
+        pass
+    return code
 
 
 def _plain(text: str) -> str:

@@ -92,7 +92,10 @@ def validate(kind: type[S], given: dict[str, Any], source: object) -> S:
         return kind.model_validate(given)
     except pydantic.ValidationError as error:
         faults = []
-        for fault in error.errors()[:_MOST_FAULTS]:
+        # A list whose only entry is at fault is also reported as empty.
+        holders = {each["loc"][:depth] for each in error.errors() for depth in range(len(each["loc"]))}
+        real = [each for each in error.errors() if each["type"] != "too_short" or each["loc"] not in holders]
+        for fault in real[:_MOST_FAULTS]:
             place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
             cause = fault["msg"].removeprefix("Value error, ")
             cause = "has no value" if fault["input"] is None else "is missing" if fault["type"] == "missing" else cause

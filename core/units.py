@@ -11,6 +11,12 @@ from minimarket.core.cloud import Cloud
 
 METRE, CENTIMETRE, MILLIMETRE = 1.0, 0.01, 0.001
 
+UNITS = {"m": METRE, "cm": CENTIMETRE, "mm": MILLIMETRE}
+FEWEST_TELLING = 100
+"""Points. A view with fewer is a crumb, whose unit matters little and says nothing of the others'."""
+
+_THINNED = 1.5
+"""Centimetres between the points of a thinned view, at most."""
 _FINEST, _COARSEST = 0.02, 0.3
 """A depth camera's points lie between these apart in centimetres: closer in metres, and further in millimetres."""
 
@@ -47,7 +53,7 @@ def unit_of_view(view: Measures) -> float | None:
         # About its own origin, a large pack from a depth camera looks like a small one from a fine scanner.
         return CENTIMETRE if view.radius < 10 or view.away > 2.5 * view.radius else None
     # A patch of an item in millimetres looks like a whole one that was thinned, unless it is a mere crumb.
-    return MILLIMETRE if view.radius >= 10 or view.away > 200 or len(view.sample) < 100 else None
+    return MILLIMETRE if view.spacing > _THINNED or view.away > 200 or len(view.sample) < FEWEST_TELLING else None
 
 
 def unit_of_scene(scene: Measures) -> float | None:

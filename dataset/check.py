@@ -5,6 +5,7 @@ import math
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
@@ -16,10 +17,14 @@ from minimarket.core.code import as_code
 from minimarket.core.errors import MinimarketError, NewerFormat, Progress, silent
 from minimarket.core.files import PathLike, visible
 from minimarket.core.formats import CLOUD_SUFFIXES
+from minimarket.core.kinds import Kind, kind_of
+from minimarket.core.locks import is_held
+from minimarket.core.partial import sweep
 from minimarket.core.processes import in_processes
-from minimarket.dataset.folders import item_folders
-from minimarket.dataset.item import Item, open_item
-from minimarket.dataset.schema import MAX_STANCES, RECORD, stance_folder
+from minimarket.core.replace import NEW, hidden_beside
+from minimarket.dataset.folders import is_item, item_folders, skipped_folders
+from minimarket.dataset.item import ChangedMeanwhile, Item, is_being_changed, open_item
+from minimarket.dataset.schema import IMPORTING, MAX_STANCES, RECORD, stance_folder
 from minimarket.dataset.verify import inspect_all
 
 if TYPE_CHECKING:
@@ -29,7 +34,7 @@ if TYPE_CHECKING:
 class Finding(msgspec.Struct, frozen=True):
     item: str
     kind: str
-    """`unreadable`, `unfinished`, `missing`, `damaged`, `duplicate`, `unlisted`, `misnamed` or `two codes`."""
+    """`unreadable`, `unfinished`, `busy`, `missing`, `damaged`, `duplicate`, `unlisted`, `misnamed` or `two codes`."""
     cause: str
     repair: str
     files: list[str] = []
@@ -44,6 +49,10 @@ class Checked(msgspec.Struct, frozen=True):
     items: int
     views: int
     findings: list[Finding]
+    leftovers: list[Finding] = []
+    """Hidden work that a stopped command left. It harms nothing, but takes space."""
+    skipped: dict[str, str] = {}
+    """The folders that are not items, and what each is."""
 
 
 @dataclass
@@ -79,16 +88,47 @@ def check(dataset: PathLike, progress: Progress = silent, *, workers: int = 1) -
         elif report.outside:
             outsides[folder] = report.outside
         progress("Checking", done, len(folders))
-    return Checked(len(folders), views, [*findings, *doubles, *_same_products(outsides, progress)])
+    findings += [*doubles, *_same_products(outsides, progress)]
+    return Checked(len(folders), views, findings, list(_leftovers(Path(dataset), folders)), skipped_folders(dataset))
+
+
+def _leftovers(dataset: Path, folders: list[Path]) -> Iterator[Finding]:
+    for folder in filter(Path.is_dir, dict.fromkeys([dataset, *folders])):
+        sweep(folder)
+        for staged in filter(is_item, hidden_beside(folder, NEW)):
+            name = staged.relative_to(dataset).as_posix()
+            with suppress(MinimarketError):
+                owner = open_item(staged if folder not in folders else folder)
+                if is_being_changed(owner):
+                    continue
+            repair = "Run that command again to finish it, or delete the folder."
+            yield Finding(name, "leftover", "is what a stopped `capture --overwrite` had recorded", repair)
+    if (room := dataset / IMPORTING).is_dir() and not is_held(room.with_name(f"{room.name}.lock")):
+        repair = "Run that command again, or delete the folder."
+        yield Finding(room.name, "leftover", "is what a stopped `import` had copied", repair)
 
 
 def _report(folder: Path, workers: int, has_rivals: bool) -> _Report:
     try:
-        item = open_item(folder)
+        return _report_on(open_item(folder), workers, has_rivals)
+    except ChangedMeanwhile:
+        return _Report([_busy(folder, "was removed, renamed or replaced during the check")])
     except MinimarketError as error:
+        cause, _, remedy = str(error).removeprefix(f"{folder}: ").partition(". ")
         repair = f"Restore {RECORD} from a copy, or capture the item again with --overwrite."
-        repair = "Upgrade minimarket." if isinstance(error, NewerFormat) else repair
-        return _Report([Finding(folder.name, "unreadable", str(error).split(". ")[0], repair)])
+        if isinstance(error, NewerFormat) or kind_of(folder) is not Kind.ITEM:
+            repair = remedy
+        kind = "unreadable" if kind_of(folder) is Kind.ITEM else "missing"
+        return _Report([Finding(folder.name, kind, cause, repair)])
+
+
+def _busy(folder: Path, cause: str) -> Finding:
+    return Finding(folder.name, "busy", cause, "Nothing needs repair. Check again once that command has ended.")
+
+
+def _report_on(item: Item, workers: int, has_rivals: bool) -> _Report:
+    if not item.record.complete and is_being_changed(item):
+        return _Report([_busy(item.folder, "is being recorded")], key=item.key)
     inspected = inspect_all(item, workers)
     faults, digests = [fault for fault, _ in inspected if fault], [digest for _, digest in inspected]
     report = _Report(list(_faults_of_files(item, faults)), list(_faults_of_record(item)), item.key, digests)
@@ -204,7 +244,8 @@ def _faults_of_stance(item: Item, stance: int) -> Iterator[Finding]:
             return
         if stance not in item.stances:
             repair = f"Run `{_again(item, stance, part)}`."
-            yield Finding(name, "unfinished", f"has an unfinished pose {stance}", repair)
+            stopped = Finding(name, "unfinished", f"has an unfinished pose {stance}", repair)
+            yield _busy(item.folder, "is being recorded") if is_being_changed(item) else stopped
             return
     shots = {(view.camera, view.step, view.level) for view in item.views + item.record.dropped if view.stance == stance}
     if (lacking := math.prod(_plan(part)) - len(shots)) > 0:

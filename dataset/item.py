@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from minimarket.core.files import (
     visible_names,
     write_bytes,
 )
-from minimarket.core.formats import CLOUD_SUFFIXES, read_cloud, read_view
+from minimarket.core.formats import CLOUD_SUFFIXES, UnknownUnit, read_cloud, read_view, shared_unit
 from minimarket.core.kinds import PICTURES, Kind, kind_of
 from minimarket.core.pcd import decode_as_written
 from minimarket.core.replace import settle
@@ -78,7 +78,10 @@ class Item:
         """A view's real points, as float32 metres in the view's own frame."""
         if not view.checksum:
             with self._reading(view.file):
-                return read_view(self.folder / view.file)
+                try:
+                    return read_view(self.folder / view.file)
+                except UnknownUnit:
+                    return read_view(self.folder / view.file, unit=self._unit)
         data = self._verified(view.file, view.checksum)
         with self._reading(view.file):
             cloud = (view.points and decode_as_written(data, view.points)) or read_cloud(self.folder / view.file)
@@ -119,6 +122,10 @@ class Item:
         self.record.views = sorted(kept + added, key=lambda view: view.stance)
         self.record.dropped = [view for view in self.record.dropped if view.stance != stance]
         self.save()
+
+    @cached_property
+    def _unit(self) -> float | None:
+        return shared_unit([view.file for view in self.views], lambda file: nullcontext(self.folder / file))
 
     def _checksum_of(self, file: str) -> str | None:
         views, sums = self._checksums

@@ -12,6 +12,12 @@ _MATCH = 2.0
 _NEAR, _ALIKE = 0.003, 24.0
 """A distance and a difference in colour that count the same when points are matched."""
 _APART = 15
+_FEWEST_SHARED = 100
+_BANDS = 8
+_LEAST_CONTRAST = 1.1
+"""How much worse a wrong turn must fit than the best."""
+_LEAST_ERROR = 0.3
+"""Degrees that the scatter does not show, such as those of the calibration."""
 
 
 def likely_turns(saved: Sequence[Cloud], seen: Sequence[Cloud]) -> list[float]:
@@ -22,11 +28,7 @@ def likely_turns(saved: Sequence[Cloud], seen: Sequence[Cloud]) -> list[float]:
     tree = KDTree(new)
 
     def fit(angles: np.ndarray, points: np.ndarray) -> np.ndarray:
-        # Each point's turns come one after another, so that a search takes nearly the path of the one before it.
-        turned = np.repeat(points[:, None], len(angles), axis=1)
-        for at, angle in enumerate(angles):
-            turned[:, at, :3] = moved(points[:, :3], spin(angle))
-        distances = tree.query(turned.reshape(-1, 6), distance_upper_bound=_MATCH)[0].reshape(len(points), -1).T.copy()
+        distances = _distances(tree, _turned(points, angles)).T.copy()
         return np.clip(1 - (distances / _MATCH) ** 2, 0, 1).mean(axis=1)
 
     angles = np.arange(0.0, 360, 2)
@@ -42,6 +44,48 @@ def likely_turns(saved: Sequence[Cloud], seen: Sequence[Cloud]) -> list[float]:
         turns.append(float(best))
         scores[np.abs((angles - peak + 180) % 360 - 180) < _APART] = 0
     return turns
+
+
+def small_turn(source: Sequence[Cloud], target: Sequence[Cloud], most: float) -> tuple[float, float] | None:
+    """The turn about z, of up to `most` degrees, that lays `source` on `target`, and its standard error.
+
+    None where they hardly overlap, or look the same at any turn.
+    """
+    points, fixed = _features(source, 1500), _features(target, 60_000)
+    if min(len(points), len(fixed)) < _FEWEST_SHARED:
+        return None
+    turned = _turned(points, angles := np.arange(-most - 2, most + 2.5))
+    # Where a point's path leaves the other's surface, its misfit would tell where the camera stood, not the item.
+    path = np.ascontiguousarray(turned[:, ::2, :3])
+    gaps = KDTree(np.ascontiguousarray(fixed[:, :3])).query(path.reshape(-1, 3))[0].reshape(len(path), -1)
+    if len(turned := turned[gaps.max(axis=1) < 1]) < _FEWEST_SHARED:
+        return None
+    misfits = np.minimum(_distances(KDTree(fixed), turned), _MATCH) ** 2
+    turn, curve = _lowest(angles, total := misfits.sum(axis=0)), misfits.mean(axis=0)
+    if abs(turn) > most or np.median(curve) < _LEAST_CONTRAST * curve.min():
+        return None
+    # A jackknife over bands of height.
+    bands = np.array_split(misfits[np.argsort(turned[:, 0, 2])], _BANDS)
+    scatter = np.std([_lowest(angles, total - band.sum(axis=0)) for band in bands]) * np.sqrt(_BANDS - 1)
+    return turn, float(np.hypot(scatter, _LEAST_ERROR))
+
+
+def _lowest(angles: np.ndarray, misfit: np.ndarray) -> float:
+    at = int(np.clip(misfit.argmin(), 2, len(angles) - 3))
+    bend, slope, _ = np.polyfit(angles[at - 2 : at + 3] - angles[at], misfit[at - 2 : at + 3], 2)
+    return float(angles[at] + (np.clip(-slope / (2 * bend), -2, 2) if bend > 0 else 0))
+
+
+def _turned(points: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """Each point's turns come one after another, so that a search takes nearly the path of the one before it."""
+    turned = np.repeat(points[:, None], len(angles), axis=1)
+    for at, angle in enumerate(angles):
+        turned[:, at, :3] = moved(points[:, :3], spin(angle))
+    return turned
+
+
+def _distances(tree: KDTree, turned: np.ndarray) -> np.ndarray:
+    return tree.query(turned.reshape(-1, 6), distance_upper_bound=_MATCH)[0].reshape(len(turned), -1)
 
 
 def _features(clouds: Sequence[Cloud], most: int) -> np.ndarray:

@@ -1,6 +1,5 @@
 """What `item.json` holds, and the names of an item's other files."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,17 +11,19 @@ from minimarket.core.files import (
     FORMAT,
 )
 from minimarket.core.kinds import ITEM_RECORD, PICTURES
+from minimarket.core.text import one_line
 from minimarket.dataset.tally import with_views
 
 RECORD = ITEM_RECORD
 SHEET = f"{PICTURES}/contact-sheet.png"
+IMPORTING = ".importing"
+"""In a dataset, where `import` makes items whole."""
 MAX_STANCES = 24
 MAX_NAME = 200
 """Letters in an item's name."""
 USUAL_VIEW = 16_384
 """Points, for sharing out work among views whose size is not recorded."""
 
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 INSIDE = r"^(?:[^/\\:.][^/\\:]*+/){0,2}[^/\\:.][^/\\:]*+$"
 InsideItem = Annotated[str, msgspec.Meta(pattern=INSIDE)]
 _Row = tuple[float, float, float, float]
@@ -44,6 +45,8 @@ class Picture(msgspec.Struct, frozen=True, gc=False):
     """From the view's frame to this camera's."""
     checksums: tuple[str, str] | None = None
     """SHA-256 of the colour file and of the mask's."""
+    masked: bool = False
+    """Whether the backdrop round the item has been painted out."""
 
 
 class View(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -62,6 +65,8 @@ class View(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     flags: tuple[str, ...] = ()
     stance: Annotated[int, msgspec.Meta(ge=1, le=MAX_STANCES)] = 1
     """Which way the item was put down, counted from 1. Users call it the item's pose, as in `--pose 2`."""
+    angle_error: float | None = None
+    """On a hand-turned table, the standard error in degrees of the table's angle in `pose`."""
 
     @property
     def group(self) -> int | None:
@@ -115,6 +120,6 @@ def encode_record(record: ItemRecord) -> bytes:
 
 
 def tidy_name(typed: str | None) -> str:
-    """An item's name on one line of bounded length, without bytes that are not text or that steer a terminal."""
-    name = " ".join(_CONTROLS.sub(" ", (typed or "").encode(errors="replace").decode()).split())
+    """An item's name on one line of bounded length."""
+    name = one_line(typed or "")
     return name if len(name) <= MAX_NAME else name[: MAX_NAME - 1].rstrip() + "…"

@@ -3,19 +3,12 @@
 The public names load on first use, so that capturing never imports torch and training never imports Open3D.
 """
 
-import os
 from importlib import import_module
 from typing import Any
 
-# By default torch's idle threads spin for so long that training crawls once anything else uses a core.
-# OpenMP reads this as it loads, so it helps only where minimarket is imported before torch.
-os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-# Likewise: in small pages, the larger networks spend a third of their time on page faults for each step's tensors.
-if os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-# oneDNN keeps a bfloat16 product for each of the last 1,024 shapes, which doubles the memory of a training on clouds.
-os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
-os.environ.setdefault("LRU_CACHE_CAPACITY", "128")
+from minimarket.numba_cache import ensure_numba_cache
+
+ensure_numba_cache()
 
 _HOMES = {
     "Cloud": "core.cloud",

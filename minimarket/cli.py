@@ -18,6 +18,7 @@ from minimarket.commands import (
     operating,
     tending,
 )
+from minimarket.core.machine import tune_for_torch
 from minimarket.remedies import explained
 
 app = typer.Typer(
@@ -60,6 +61,7 @@ def _options(
 
 
 def main() -> None:
+    tune_for_torch()
     if isinstance(sys.stdout, io.TextIOWrapper):  # An item's name may have letters that the terminal lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -32,6 +32,8 @@ def explained(error: BaseException) -> str | None:
     if isinstance(error, UnicodeEncodeError) and error.encoding == "utf-8":
         name = composed(error.object[max(error.start - 100, 0) : error.end + 100])
         return f"{name}: this name is not UTF-8. Rename the file or folder."
+    if isinstance(error, RuntimeError) and "no locator available" in str(error):
+        return "There is nowhere to keep compiled code. Set NUMBA_CACHE_DIR to a folder that can be written to."
     if isinstance(error, MemoryError):
         return "There is not enough memory. Close other programs, or give a smaller input or fewer --workers."
     if isinstance(error, BrokenExecutor):

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Container, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,11 +15,12 @@ from minimarket.core.formats import CLOUD_SUFFIXES
 from minimarket.core.parallel import flushing
 from minimarket.core.processes import in_processes
 from minimarket.dataset.index import Listed, finished_listing
-from minimarket.dataset.item import Item, open_item
+from minimarket.dataset.item import Item, open_item, reading
 from minimarket.dataset.schema import RECORD
 from minimarket.pipeline.cutting import Cut, has_steps, lots
 from minimarket.pipeline.groups import BY_GEOMETRY, BY_STEP, group_alike
-from minimarket.pipeline.hdf5 import CHUNK_KEYS, create_hdf5, describe, made_from, open_hdf5
+from minimarket.pipeline.hdf5 import CHUNK_KEYS, create_hdf5, describe, made_from
+from minimarket.pipeline.stale_chunks import clear_stale_chunks, dataset_id, source_of
 
 MAX_CHUNK_POINTS = 1_000_000
 _CLOUDS = tuple(map(os.fsencode, CLOUD_SUFFIXES))
@@ -54,6 +54,7 @@ def chunk(
     `samples` keeps that many chunks of an item, drawn evenly across its views. `voxel` first thins each view to a
     point for each cube of that side, so that a chunk covers more of the item. Several `workers` take an item
     each, or share the views of a large one. A caller that has the dataset's listing may give that in its place.
+    The file of an item that has left the dataset, or has another code now, is cleared from `out`.
     """
     if not 0 < points <= MAX_CHUNK_POINTS:
         raise MinimarketError(f"--points is {points:,}. Give a number from 1 to {MAX_CHUNK_POINTS:,}.")
@@ -76,7 +77,8 @@ def chunk(
         nonlocal done
         progress("Chunking", done := done + views, total)
 
-    _remove_former_codes(Path(out), files, [folders[at] for at in stale if not files[at].exists()])
+    whole_dataset = None if isinstance(dataset, dict) or Path(dataset) in listing else Path(dataset)
+    clear_stale_chunks(Path(out), listing, whole_dataset)
     stale.sort(key=lambda at: -sizes[at])
     apart = workers > 1 and all(2 * sizes[at] <= total for at in stale)  # Or else one item is most of the work.
     sharing = (1, None) if apart else (workers, advance)
@@ -91,30 +93,15 @@ def chunk(
 def remove_other_chunks(out: Path, keys: Container[str]) -> None:
     """For a folder that stands for one dataset, in which an item that has left must not go on being an alien."""
     for file in visible(out, ".h5"):
-        if file.stem not in keys and _views_in(file):
+        if file.stem not in keys and source_of(file)[0]:
             file.unlink()
-
-
-def _remove_former_codes(out: Path, files: list[Path], new: list[Path]) -> None:
-    """An item that was given another code would be in the folder twice, and so an alien in its own samples."""
-    if new and out.is_dir() and (others := set(visible(out, ".h5")) - set(files)):
-        marks = {open_item(folder).fingerprint() for folder in new}
-        for path in others:
-            if _views_in(path) in marks:
-                path.unlink()
-
-
-def _views_in(path: Path) -> str:
-    """The fingerprint of the views that `chunk` made a file from. It is empty for any other file."""
-    with suppress(MinimarketError), open_hdf5(path) as file:
-        return str(file.attrs.get("views", ""))
-    return ""
 
 
 def _source(folder: Path, cut: Cut) -> str:
     """Changes with the settings, the record or any view's file. It opens no view, and does not parse the record."""
-    record = checksum((folder / RECORD).read_bytes()) if (folder / RECORD).is_file() else None
-    return checksum(repr((cut, record)).encode() + msgspec.json.encode(sorted(_states(folder))))
+    with reading(folder):
+        record = checksum((folder / RECORD).read_bytes()) if (folder / RECORD).is_file() else None
+        return checksum(repr((cut, record)).encode() + msgspec.json.encode(sorted(_states(folder))))
 
 
 def _states(folder: PathLike, depth: int = 2) -> Iterator[tuple[bytes, int, int]]:
@@ -132,7 +119,7 @@ def _build(folder: Path, cut: Cut, file: Path, source: str, workers: int, advanc
     item = open_item(folder)
     with whole(file) as unfinished, create_hdf5(unfinished) as hdf5, flushing(unfinished):
         describe(hdf5, format=FORMAT, source=source, item=item.key, name=item.name, voxel=cut.voxel)
-        describe(hdf5, views=item.fingerprint())
+        describe(hdf5, views=item.fingerprint(), dataset=dataset_id(folder.absolute().parent))
         describe(hdf5, simulated=item.record.simulated, grouping=BY_STEP if has_steps(item) else BY_GEOMETRY)
         return _write(hdf5, item, cut, workers, advance)
 

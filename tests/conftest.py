@@ -8,6 +8,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
+from minimarket.core.machine import tune_for_torch
+
+tune_for_torch()
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from minimarket.commands.capturing import Steps, codes_in, stopped, tell
-from minimarket.commands.terminal import Json, RigFile, Seed, example, print_json, progress_bars
+from minimarket.commands.terminal import Json, MixSimulated, RigFile, Seed, example, print_json, progress_bars
 
 if TYPE_CHECKING:
     from minimarket.rig.capture.shopping import ShoppingList, Wanted
@@ -31,6 +31,7 @@ def batch(
     scanner: Annotated[str | None, typer.Option(metavar="PORT", help="A serial scanner, not one that types.")] = None,
     baud: Annotated[int, typer.Option(min=1, help="The serial scanner's speed.")] = 9600,
     steps: Steps = None,
+    mix_simulated: MixSimulated = False,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
@@ -41,7 +42,7 @@ def batch(
     if not left:
         for problem in shopping.problems:
             print(problem, file=sys.stderr)
-        faults = _capture_list(shopping, dataset, rig, scanner, baud, steps, seed)
+        faults = _capture_list(shopping, dataset, rig, scanner, baud, steps, mix_simulated, seed)
     todo = shopping.left(dataset)
     if json:
         print_json({"items": len(shopping.items), "left": todo, "problems": shopping.problems, "faults": faults})
@@ -54,7 +55,14 @@ def batch(
 
 
 def _capture_list(
-    shopping: "ShoppingList", dataset: Path, rig: str, port: str | None, baud: int, steps: int | None, seed: int
+    shopping: "ShoppingList",
+    dataset: Path,
+    rig: str,
+    port: str | None,
+    baud: int,
+    steps: int | None,
+    mix_simulated: bool,
+    seed: int,
 ) -> list[str]:
     from minimarket.rig.capture.batch import capture_list
     from minimarket.rig.config import read_rig
@@ -79,6 +87,7 @@ def _capture_list(
                 rig,
                 scan=None if unattended else scan,
                 steps=steps,
+                mix_simulated=mix_simulated,
                 seed=seed,
                 progress=lambda *state: showing[0](*state),
                 listen=tell,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from minimarket.commands.terminal import Json, RigFile, Seed, example, print_json, progress_bars
+from minimarket.commands.terminal import Json, MixSimulated, RigFile, Seed, example, print_json, progress_bars
 from minimarket.core.errors import MinimarketError
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ def capture(
         bool, typer.Option("--overwrite", help="Replace a finished item, or one --pose, once the new capture is whole.")
     ] = False,
     trust_code: Annotated[bool, typer.Option("--trust-code", help="Go on if the item shows another barcode.")] = False,
+    mix_simulated: MixSimulated = False,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
@@ -56,6 +57,7 @@ def capture(
                 pose=pose,
                 overwrite=overwrite,
                 trust_code=trust_code,
+                mix_simulated=mix_simulated,
                 seed=seed,
                 progress=progress,
                 listen=tell,
@@ -68,13 +70,15 @@ def capture(
             {
                 "code": item.key,
                 "name": item.name,
+                "simulated": item.record.simulated,
                 "folder": item.folder,
                 "contact_sheet": done.contact_sheet,
                 "verdict": done.verdict,
             }
         )
     else:
-        print(f"{item.folder} ({item.name}): {done.verdict}\nContact sheet: {done.contact_sheet}")
+        kind = ", SIMULATED" * bool(item.record.simulated)
+        print(f"{item.folder} ({item.name}{kind}): {done.verdict}\nContact sheet: {done.contact_sheet}")
 
 
 def _as_typed(text: str, known: set[str]) -> str:

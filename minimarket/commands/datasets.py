@@ -15,7 +15,9 @@ from minimarket.commands.terminal import (
     print_columns,
     print_json,
     progress_bars,
+    tell_skipped,
 )
+from minimarket.core.text import one_line
 
 app = typer.Typer()
 
@@ -50,6 +52,7 @@ def chunk(
     """Cut views into chunks of P points. Run again, it redoes only the items that changed."""
     from minimarket.pipeline.chunk import chunk
 
+    before = set(out.glob("*.h5"))
     with progress_bars() as progress:
         files = chunk(
             dataset,
@@ -62,9 +65,12 @@ def chunk(
             overwrite=overwrite,
             progress=progress,
         )
+    left, skipped = sorted(file for file in before if not file.exists()), tell_skipped(dataset)
     if json:
-        print_json({"files": files})
+        print_json({"files": files, "removed": left, "skipped": skipped})
         return
+    for file in left:
+        print(f"{file}: cleared, since the dataset no longer has that item.")
     for each in files:
         notes = ", which is all that it has" * (each.chunks < (samples or 0)) + " (up to date)" * (not each.rebuilt)
         print(f"{each.file}: {each.chunks:,} chunks{notes}")
@@ -106,12 +112,12 @@ def compose(
         print(f"The last {made.validation:,} are for validation, split from the rest by {made.grouping}.")
 
 
-def _print_facts(facts: dict[Any, Any], indent: str = "") -> None:
+def _print_facts(facts: dict[Any, Any], indent: str = "", verbatim: bool = False) -> None:
     for name, value in facts.items():
-        heading = f"{indent}{str(name).replace('_', ' ')}:"
+        heading = f"{indent}{one_line(str(name)) if verbatim else str(name).replace('_', ' ')}:"
         if isinstance(value, dict) and value:
             print(heading)
-            _print_facts(value, indent + "  ")
+            _print_facts(value, indent + "  ", verbatim=name in ("items", "skipped"))
         elif isinstance(value, list) and value and isinstance(value[0], dict):
             print(heading)
             columns = list(dict.fromkeys(key for row in value for key in row))
@@ -127,4 +133,4 @@ def _text(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
-    return str(value) if value else "–"
+    return one_line(str(value)) if value else "–"

@@ -7,7 +7,18 @@ from typing import Annotated
 
 import typer
 
-from minimarket.commands.terminal import CORES, Json, Overwrite, Seed, Workers, example, print_json, progress_bars
+from minimarket.commands.terminal import (
+    CORES,
+    Json,
+    MixSimulated,
+    Overwrite,
+    Seed,
+    Workers,
+    example,
+    print_json,
+    progress_bars,
+    tell_skipped,
+)
 from minimarket.core.errors import MinimarketError
 
 app = typer.Typer()
@@ -17,6 +28,12 @@ class OnConflict(StrEnum):
     STOP = auto()
     SKIP = auto()
     REPLACE = auto()
+
+
+class Unit(StrEnum):
+    M = auto()
+    CM = auto()
+    MM = auto()
 
 
 class Format(StrEnum):
@@ -53,6 +70,8 @@ def import_(
     code: Annotated[str | None, typer.Option(help="The barcode, if the source is one item.")] = None,
     name: Annotated[str | None, typer.Option(help="The name, if the source is one item.")] = None,
     simulated: Annotated[bool, typer.Option("--simulated", help="Mark the items as not from a camera.")] = False,
+    mix_simulated: MixSimulated = False,
+    unit: Annotated[Unit | None, typer.Option(help="Of views with no record. [default: told from them]")] = None,
     every: Annotated[int, typer.Option(min=1, help="Keep one frame in so many of a recording.")] = 30,
     on_conflict: Annotated[OnConflict, typer.Option(help="When you have other views of an item.")] = OnConflict.STOP,
     skip_damaged: Annotated[bool, typer.Option("--skip-damaged", help="Leave out views that cannot be read.")] = False,
@@ -71,6 +90,8 @@ def import_(
             code=code,
             name=name,
             simulated=simulated,
+            mix_simulated=mix_simulated,
+            unit=unit and unit.value,
             every=every,
             on_conflict=on_conflict.value,
             skip_damaged=skip_damaged,
@@ -143,6 +164,8 @@ def export(
             splits = " and ".join(f"{count:,} {split}" for split, count in made.scenes.items())
             simulated = f" {len(made.simulated):,} of the items are simulated." * bool(made.simulated)
             print(f"{splits} scenes, with {made.instances:,} labelled copies.{simulated}", file=sys.stderr)
+    if format != Format.ONNX and not item:
+        tell_skipped(source)
     if json:
         print_json({"files": files})
     else:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from minimarket.commands.terminal import CORES, Json, Workers, example, print_json, progress_bars
+from minimarket.commands.terminal import CORES, Json, Workers, example, print_json, progress_bars, tell_skipped
 from minimarket.core.errors import MinimarketError
 
 app = typer.Typer()
@@ -31,9 +31,12 @@ def check(
     if json:
         print_json(checked)
     else:
-        for finding in checked.findings:
+        tell_skipped(dataset)
+        for finding in checked.findings + checked.leftovers:
             print(finding)
     counted = f"{checked.views:,} views of {checked.items:,} item{'s' * (checked.items != 1)}"
+    if checked.findings and all(finding.kind == "busy" for finding in checked.findings):
+        sys.exit(f"{dataset}: {len(checked.findings):,} could not be checked now. The rest is sound.")
     if checked.findings:
         sys.exit(f"{dataset}: {len(checked.findings):,} to repair among {counted}.")
     if not json:

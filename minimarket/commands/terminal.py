@@ -3,18 +3,21 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from minimarket.core.errors import Progress
 from minimarket.core.machine import cores
+from minimarket.core.text import one_line
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seed for every random draw.")]
 RigFile = Annotated[str, typer.Option("--rig", metavar="RIG", help="A rig file, or the word sim.")]
 Workers = Annotated[int, typer.Option(min=1, max=256, help="Processes. The output is the same.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
+MixSimulated = Annotated[bool, typer.Option("--mix-simulated", help="Let simulated and real items share the dataset.")]
 
 CORES = min(cores(), 16)
 
@@ -28,6 +31,15 @@ def print_json(document: object) -> None:
     import msgspec
 
     print(msgspec.json.format(msgspec.json.encode(document, enc_hook=str), indent=2).decode())
+
+
+def tell_skipped(dataset: Path) -> dict[str, str]:
+    """Name the folders of a dataset that were not taken for items, on standard error."""
+    from minimarket.dataset.folders import skipped_folders
+
+    for name, kind in (skipped := skipped_folders(dataset)).items():
+        print(f"Skipped {one_line(str(dataset / name))}: it is {kind}.", file=sys.stderr)
+    return skipped
 
 
 def print_columns(rows: list[list[str]], indent: str = "") -> None:

@@ -1,23 +1,26 @@
 """A dataset as one zip archive, with a card that says what is in it."""
 
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from isal import isal_zlib
+from msgspec.structs import replace
 
 from minimarket.core.errors import MinimarketError, Progress, silent
-from minimarket.core.files import FORMAT, PathLike, refuse_overwrite, whole
+from minimarket.core.files import FORMAT, PathLike, checksum, portable_name, refuse_overwrite, whole
 from minimarket.core.parallel import in_order
-from minimarket.dataset.item import Item, finished_items, open_dataset
+from minimarket.core.pictures import encode_picture
+from minimarket.dataset.item import Item, changed_meanwhile, finished_items, open_dataset, open_item, reading
 from minimarket.dataset.lookup import choose_item
-from minimarket.dataset.schema import RECORD, SHEET, encode_record
-from minimarket.dataset.verify import damage
-from minimarket.exchange.staging import item_files
+from minimarket.dataset.schema import RECORD, SHEET, View, encode_record, stance_folder
+from minimarket.dataset.sharing import shareable, without_backdrop
 from minimarket.pipeline.page import as_markdown
 
 CARD = "README.md"
 
+_LOT = 12
 _SOURCES = {True: "**simulated**", False: "real", None: "not recorded"}
 _ABOUT = f"""## Files
 
@@ -62,10 +65,17 @@ def export_archive(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Path:
-    """Write the dataset, or some `items` of it, as a zip that `import_data` reads back. Damaged views are refused."""
+    """Write the dataset, or some `items` of it, as a zip that `import_data` reads back. Damaged views are refused.
+
+    The devices' serials, ports and options are left out, and so is the backdrop in the pictures.
+    """
     refuse_overwrite(out := Path(out), overwrite)
     chosen = chosen_items(dataset, items)
-    with whole(out) as partial, zipfile.ZipFile(partial, "w") as archive:
+    folders: dict[str, Item] = {}
+    for item in chosen:
+        if (other := folders.setdefault(portable_name(item.key), item)) is not item:
+            raise MinimarketError(f"{other.folder} and {item.folder} would have one name in a zip. Rename one.")
+    with whole(out) as unfinished, zipfile.ZipFile(unfinished, "w") as archive:
 
         def add(name: str, data: bytes) -> None:
             member = zipfile.ZipInfo(name)
@@ -81,23 +91,59 @@ def export_archive(
 
         add(CARD, dataset_card(out.stem, chosen, licence).encode(errors="replace"))
         done, total = 0, sum(len(item.views) for item in chosen)
-        for item, fault in zip(chosen, in_order(_first_damage, chosen, workers=1, ahead=1), strict=True):
-            if fault:
-                raise MinimarketError(f"{item.folder / fault[1]}: is {fault[0]}. Run `minimarket check {dataset}`.")
-            if item.recordable:  # Or else it goes as the bare folder that it is.
-                add(f"{item.key}/{RECORD}", encode_record(item.record))
-            extras = (path for pattern in (SHEET, f"*/{SHEET}", f"*/{RECORD}") for path in item.folder.glob(pattern))
-            present = [path.relative_to(item.folder).as_posix() for path in extras]
-            files = item_files(item, sorted(present))
-            for at, file in enumerate(files, 1):
-                add(f"{item.key}/{file}", item.content(file))
-                progress("Packing", done + len(item.views) * at / len(files), total)
+        for folder, item in folders.items():
+            for name, data, views in _packed(item):
+                add(f"{folder}/{name}", data)
+                progress("Packing", done + views, total)
             done += len(item.views)
     return out
 
 
-def _first_damage(item: Item) -> tuple[str, str] | None:
-    return next(filter(None, (damage(item, view) for view in item.views)), None)
+def _packed(item: Item) -> Iterator[tuple[str, bytes, int]]:
+    """Each file's name and verified bytes, with how many views are done. The records, which list them, come last."""
+    with reading(item.folder):
+        identity, pictures, seen = item.folder.stat().st_ino, dict[str, str](), set[str]()
+        lots = [item.views[first : first + _LOT] for first in range(0, len(item.views), _LOT)]
+        for number, (files, repainted) in enumerate(in_order(partial(_read_lot, item), lots), 1):
+            pictures |= repainted
+            for name in sorted(files.keys() - seen):
+                yield name, files[name], min(number * _LOT, len(item.views))
+            seen |= files.keys()
+        for stance in item.stances:
+            folder = stance_folder(item.folder, stance)
+            prefix = "" if stance == 1 else f"{folder.name}/"
+            if (folder / SHEET).is_file():
+                yield prefix + SHEET, (folder / SHEET).read_bytes(), len(item.views)
+            if stance > 1 and (folder / RECORD).is_file():
+                yield prefix + RECORD, _record(open_item(folder), prefix, pictures), len(item.views)
+        if item.recordable:  # Or else it goes as the bare folder that it is.
+            yield RECORD, _record(item, "", pictures), len(item.views)
+        if item.folder.stat().st_ino != identity:  # Views without checksums would not have shown it.
+            raise changed_meanwhile(item.folder)
+
+
+def _read_lot(item: Item, views: list[View]) -> tuple[dict[str, bytes], dict[str, str]]:
+    """The views' files, and the new checksum of each picture whose backdrop had still to be painted out."""
+    files, repainted = dict[str, bytes](), dict[str, str]()
+    for view in views:
+        files |= {file: item.content(file) for file in view.files if file not in files}
+        if not view.checksum:
+            item.read(view)
+        if (picture := view.picture) and not picture.masked:
+            color = without_backdrop(item.color(picture), item.mask(picture))
+            files[picture.color] = encode_picture(color, Path(picture.color).suffix)
+            repainted |= {file: checksum(files[file]) for file in (picture.color, picture.mask)}
+    return files, repainted
+
+
+def _record(item: Item, prefix: str, repainted: dict[str, str]) -> bytes:
+    def packed(view: View) -> View:
+        if not (picture := view.picture) or prefix + picture.color not in repainted:
+            return view
+        sums = repainted[prefix + picture.color], repainted[prefix + picture.mask]
+        return replace(view, picture=replace(picture, checksums=sums, masked=True))
+
+    return encode_record(replace(shareable(item.record), views=list(map(packed, item.views))))
 
 
 def dataset_card(title: str, items: Sequence[Item], licence: str | None) -> str:

@@ -17,10 +17,12 @@ from minimarket.core.locks import exclusive, item_lock
 from minimarket.core.processes import in_processes
 from minimarket.core.replace import replacing, set_aside, settle, swap_in
 from minimarket.core.scanned import typed_code
+from minimarket.core.units import UNITS
 from minimarket.dataset.folders import refuse_non_dataset
 from minimarket.dataset.index import Listed, list_items
 from minimarket.dataset.item import open_item
-from minimarket.dataset.schema import tidy_name
+from minimarket.dataset.mixing import refuse_mixing
+from minimarket.dataset.schema import IMPORTING, tidy_name
 from minimarket.exchange.staging import holds, stage_item, stage_recording, stage_scene
 from minimarket.exchange.survey import Offered, Survey, survey
 from minimarket.exchange.trees import Tree
@@ -65,6 +67,8 @@ def import_data(
     code: str | None = None,
     name: str | None = None,
     simulated: bool = False,
+    mix_simulated: bool = False,
+    unit: str | None = None,
     every: int = 30,
     on_conflict: str = "stop",
     skip_damaged: bool = False,
@@ -76,12 +80,15 @@ def import_data(
 
     `code` and `name` are for a source of one item. `on_conflict` is stop, skip or replace, and a replaced item can be
     restored. An item that cannot be read is `failed` and stops no other. Run again, it does what is left.
+    Simulated and real items share a dataset only with `mix_simulated`. `unit` is m, cm or mm, for bare views.
     """
     source = Path(source)
     if not source.exists():
         raise MinimarketError(f"{source}: does not exist. Give a folder, a zip archive or a RealSense recording.")
     if every < 1 or on_conflict not in ("stop", "skip", "replace"):
         raise MinimarketError("--every must be 1 or more, and --on-conflict one of stop, skip and replace.")
+    if unit is not None and unit not in UNITS:
+        raise MinimarketError(f"--unit is {unit!r}. Choose {', '.join(UNITS)}.")
     if dataset is None and scenes is None:
         raise MinimarketError("Give --dataset a folder for the items, or --scenes one for the scenes.")
     home, shelf = Path(dataset or ""), Path(scenes) if scenes else scenes_beside(dataset or "")
@@ -94,6 +101,8 @@ def import_data(
             found = survey(tree := stack.enter_context(Tree(source)))
             failures = _stage_scenes(tree, found, scratch, progress)
         _name_items(source, found, code, name, simulated)
+        for offered in found.items:
+            offered.unit = UNITS[unit] if unit else None
         _refuse_places(source, found, bool(failures), dataset and home, shelf)
 
         present = {listed.key: listed for listed in list_items(home, remember=not dry_run)} if found.items else {}
@@ -111,6 +120,8 @@ def import_data(
                     arrival.note = f"`minimarket restore {shelf / arrival.key}` brings yours back."
         elif conflicts and not dry_run:
             raise Conflicts(arrivals)
+        if not mix_simulated:
+            refuse_mixing(home, present.values(), [each.simulated for each in filter(_is_wanted, items)])
         if dry_run:
             return arrivals
         if tree and (todo := [pair for pair in zip(found.items, items, strict=True) if _is_wanted(pair[1])]):
@@ -203,8 +214,8 @@ def _compare_scene(staged: Path, ours: Path, failure: str) -> Arrival:
 def _workroom(folder: Path) -> Iterator[Path]:
     """A hidden folder on the same disk, cleared of whatever a killed import left in it."""
     folder.mkdir(parents=True, exist_ok=True)
-    with exclusive(folder / ".importing.lock", f"{folder}: another import is writing to it"):
-        room = folder / ".importing"
+    with exclusive(folder / f"{IMPORTING}.lock", f"{folder}: another import is writing to it"):
+        room = folder / IMPORTING
         shutil.rmtree(room, ignore_errors=True)
         room.mkdir()
         try:

@@ -5,6 +5,7 @@ import tempfile
 import zlib
 from collections import defaultdict
 from contextlib import closing
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from msgspec import structs
 from minimarket.core.cloud import Cloud
 from minimarket.core.errors import MinimarketError, Progress
 from minimarket.core.files import checksum, read_json
-from minimarket.core.formats import read_view
+from minimarket.core.formats import UnknownUnit, read_view, shared_unit
 from minimarket.core.partial import flush
 from minimarket.core.pcd import encode_pcd, write_pcd
 from minimarket.core.pictures import read_color
@@ -31,7 +32,7 @@ _LOT = 300
 _COMPANIONS = re.compile(rf"(pose[0-9]+/)?{re.escape(SHEET)}|pose[0-9]+/{re.escape(RECORD)}")
 
 
-def item_files(item: Item, present: list[str]) -> list[str]:
+def _item_files(item: Item, present: list[str]) -> list[str]:
     """What belongs to an item besides its record: its views' files, and of those `present`, each pose's own."""
     poses = tuple(f"pose{stance}/" for stance in item.stances)
     extras = [file for file in present if _COMPANIONS.fullmatch(file) and file.startswith((SHEET, *poses))]
@@ -62,8 +63,14 @@ def holds(tree: Tree, offered: Offered, item: Item) -> bool:
         return not any(damage(item, view) for view in item.views)
     if files != [file for view in item.views for file in view.files]:
         return False
-    paths = (item.folder / file for file in files)
-    return theirs == [zlib.crc32(path.read_bytes()) if path.is_file() else None for path in paths]
+    # An archive has the pictures of an older capture with their backdrop painted out.
+    repainted = {
+        ours.picture.color
+        for view, ours in zip(views, item.views, strict=False)
+        if view.picture and ours.picture and view.picture.masked != ours.picture.masked and not damage(item, ours)
+    }
+    paths = {at: item.folder / file for at, file in enumerate(files) if file not in repainted}
+    return all(path.is_file() and zlib.crc32(path.read_bytes()) == theirs[at] for at, path in paths.items())
 
 
 def _damaged(tree: Tree, offered: Offered, views: list[View]) -> list[View]:
@@ -80,7 +87,7 @@ def _origin(files: list[str], crcs: list[int]) -> str:
 
 
 def _copy(tree: Tree, offered: Offered, item: Item, workers: int) -> list[str]:
-    files, digests, faults = item_files(item, offered.files), dict[str, str](), dict[str, str]()
+    files, digests, faults = _item_files(item, offered.files), dict[str, str](), dict[str, str]()
     jobs = [(tree, offered.prefix, item.folder, files[at : at + _LOT]) for at in range(0, len(files), _LOT)]
     for copied, failed in in_processes(_copy_lot, jobs, workers):
         digests |= copied
@@ -116,11 +123,15 @@ def _convert(tree: Tree, offered: Offered, item: Item) -> list[str]:
     names, parsed = file_names(offered.files), shots(offered.files)
     views, crcs, faults = {}, [], []
     lights: dict[int, list[float]] = defaultdict(list)
+    others_unit = cache(lambda: shared_unit([offered.prefix + file for file in offered.files], tree.opened))
     for at, file in enumerate(offered.prefix + file for file in offered.files):
         crcs.append(tree.crc(file))
         try:
             with tree.opened(file) as path:
-                cloud = read_view(path, _read_table)
+                try:
+                    cloud = read_view(path, _read_table, offered.unit)
+                except UnknownUnit:
+                    cloud = read_view(path, _read_table, others_unit())
         except MinimarketError as error:
             faults.append(str(error))
             continue

@@ -9,7 +9,7 @@ import msgspec
 
 from minimarket.core.code import parse_code
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import composed, read_json
+from minimarket.core.files import composed, portable_name, read_json
 from minimarket.core.formats import CLOUD_SUFFIXES
 from minimarket.core.kinds import PICTURES, Kind, classify
 from minimarket.core.scene import SCENE_FILES
@@ -18,8 +18,6 @@ from minimarket.exchange.published import identify
 from minimarket.exchange.trees import Tree
 from minimarket.rig.config import SIM
 
-_LONGEST_NAME = 240
-"""Bytes. File systems allow 255, and a replacement is built under a longer name."""
 _PART = re.compile(r"(cam(era)?|angle|step|light|level|pose)[_ -]?[0-9]+|front|back|left|right|top", re.IGNORECASE)
 """The name of a subfolder with some of an item's views."""
 _NAMELESS = re.compile(r"(raw[_ -]?)?(pcds?|plys?|views?|(point[_ -]?)?clouds?|data|raw)([_ -]?files)?", re.IGNORECASE)
@@ -37,6 +35,8 @@ class Offered:
     record: ItemRecord
     recorded: bool
     """Whether it came with the record. If not, `record` has no views yet."""
+    unit: float | None = None
+    """The metres in one unit of views without a record, if the user has said."""
 
     @property
     def key(self) -> str:
@@ -129,12 +129,6 @@ def _offered(tree: Tree, parts: tuple[str, ...], files: list[str], recorded: boo
     if isinstance(cameras, list) and any(isinstance(one, dict) and one.get("driver") == SIM for one in cameras):
         record.simulated = True
     return Offered(prefix, portable_name(folder), files, record, True)
-
-
-def portable_name(name: str) -> str:
-    """A name that every system takes for a visible file's."""
-    plain = re.sub(r'^\.|[\x00-\x1f<>:"/\\|?*]', "_", name)
-    return plain.encode()[:_LONGEST_NAME].decode(errors="ignore")
 
 
 def _named(tree: Tree, scenes: list[tuple[tuple[str, ...], list[str]]]) -> dict[str, list[str]]:

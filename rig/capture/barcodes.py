@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -15,6 +15,8 @@ from minimarket.core.scanned import expand_upc_e, is_in_store
 
 SIGHTINGS = 3
 """Pictures that must agree on another code. One in ten misreadings passes the check digit."""
+
+Confirmation = Literal["confirmed", "unread", "not sought"]
 
 _FORMATS: Any = (zxingcpp.BarcodeFormat.EAN13, zxingcpp.BarcodeFormat.EAN8, zxingcpp.BarcodeFormat.UPCE)
 _SMALL = 250_000
@@ -50,8 +52,13 @@ class CodeWatch:
         self.code = code
         self.settled = trusted or is_in_store(code)
         """There is no need to read any more."""
+        self._sought = not self.settled
         self._others: dict[str, set[Hashable]] = defaultdict(set)
         self._lock = threading.Lock()
+
+    @property
+    def outcome(self) -> Confirmation:
+        return "not sought" if not self._sought else "confirmed" if self.settled else "unread"
 
     def read(self, grey: np.ndarray, place: Hashable) -> None:
         """`place` is the camera and the angle: the same picture twice is no more evidence than once."""

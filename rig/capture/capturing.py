@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -13,17 +14,20 @@ from minimarket.core.files import PathLike, composed
 from minimarket.core.machine import cores
 from minimarket.core.partial import NO_ROOM
 from minimarket.core.settings import validate
+from minimarket.dataset.index import list_items
 from minimarket.dataset.item import Item, open_item
+from minimarket.dataset.mixing import refuse_mixing
 from minimarket.dataset.schema import MAX_STANCES, SHEET, ItemRecord, stance_folder, tidy_name
 from minimarket.rig.assembly import Rig, assemble
 from minimarket.rig.calibrated import Calibration, read_calibration
 from minimarket.rig.capture.barcodes import CodeWatch
 from minimarket.rig.capture.draft import open_draft
 from minimarket.rig.capture.events import Event, Listener, Saved, ignore
+from minimarket.rig.capture.hand_angles import with_measured_angles
 from minimarket.rig.capture.recorder import Recorder
 from minimarket.rig.capture.station import Station
 from minimarket.rig.capture.verdict import Verdict, judge
-from minimarket.rig.config import Plan, read_rig, rig_path
+from minimarket.rig.config import Plan, RigConfig, read_rig, rig_path
 from minimarket.rig.devices import Attendant
 
 
@@ -51,6 +55,7 @@ def capture(
     pose: int = 1,
     overwrite: bool = False,
     trust_code: bool = False,
+    mix_simulated: bool = False,
     seed: int = 0,
     progress: Progress = silent,
     listen: Listener = ignore,
@@ -62,6 +67,7 @@ def capture(
     with noise drawn from `seed`. With `overwrite`, a finished item is replaced once the new capture is whole.
     A `pose` from 2 on adds views to a finished item that has been put down another way; `overwrite` then replaces
     that pose alone. An item that shows another barcode raises `WrongCode`, unless you `trust_code`.
+    Simulated and real items share a dataset only with `mix_simulated`.
     """
     code, config, path = parse_code(code), read_rig(rig), rig_path(rig)
     if steps is not None:
@@ -73,7 +79,7 @@ def capture(
         from minimarket.rig.sim.twins import simulated_rig
         from minimarket.rig.sim.world import World
 
-        thing = built_in(code) if mesh is None else read_mesh(mesh)
+        thing = built_in(code) if mesh is None else read_mesh(mesh, need_color=True)
         world, stored = World(config, thing, seed), config.calibration_path(path)
         world.item_pose = put_down(thing, pose)
         devices, fallback = simulated_rig(world, source=str(rig)), thing.name
@@ -102,6 +108,7 @@ def capture(
         pose=pose,
         overwrite=overwrite,
         trust_code=trust_code,
+        mix_simulated=mix_simulated,
         listen=emit,
     )
 
@@ -118,6 +125,7 @@ def record_item(
     pose: int = 1,
     overwrite: bool = False,
     trust_code: bool = False,
+    mix_simulated: bool = False,
     listen: Listener = ignore,
 ) -> Captured:
     """`capture`, with devices that you have put together yourself. It opens and closes them.
@@ -131,7 +139,7 @@ def record_item(
         simulated=rig.config.simulated,
         mesh=None if mesh is None else composed(str(Path(mesh).resolve())),
         complete=False,
-        rig=rig.config.model_dump(mode="json"),
+        rig=_without_secrets(rig.config),
         calibration=calibration.summary(),
     )
     if not 1 <= pose <= MAX_STANCES:
@@ -139,7 +147,9 @@ def record_item(
     _refuse_other_cameras(rig, calibration)
     try:
         with open_draft(Path(dataset), record, overwrite, pose) as draft:
-            record.name = record.name or fallback_name
+            if not mix_simulated:
+                refuse_mixing(Path(dataset), list_items(dataset, remember=True), [record.simulated])
+            record.name, codes = record.name or fallback_name, CodeWatch(str(record.code), trust_code)
             with ExitStack() as stack:
                 # Entered before the rig, so that on the way out the motor stops before anything is waited for.
                 pool = stack.enter_context(ThreadPoolExecutor(min(cores(), len(rig.cameras))))
@@ -147,8 +157,11 @@ def record_item(
                 stack.enter_context(rig)
                 _refuse_other_modes(rig, calibration)
                 station = Station(rig, calibration, pool)
-                Recorder(station, draft, filer, listen, CodeWatch(str(record.code), trust_code)).run()
-            verdict = judge(draft.item, {camera: cutter.spacing for camera, cutter in station.cutters.items()})
+                Recorder(station, draft, filer, listen, codes).run()
+            if tolerance := rig.config.table.tolerance:
+                record.views = with_measured_angles(draft.item, tolerance)
+            spacings = {camera: cutter.spacing for camera, cutter in station.cutters.items()}
+            verdict = judge(draft.item, spacings, codes.outcome)
             record.verdict = msgspec.to_builtins(verdict)
             if rig.attendant:  # Its last chance to stop, before these views take the place of any others.
                 rig.attendant.watching(0, {})
@@ -160,6 +173,15 @@ def record_item(
         raise MinimarketError(
             f"{dataset}: the disk is full. Free some space, then run the same command again to go on."
         ) from None
+
+
+def _without_secrets(config: RigConfig) -> dict[str, Any]:
+    """The options of somebody's own driver are where a networked device's password would go."""
+    described = config.model_dump(mode="json")
+    for device in (*described["cameras"], described["table"], described["light"]):
+        if device["driver"] != "realsense":
+            device["options"] = {}
+    return described
 
 
 def _refuse_other_cameras(rig: Rig, calibration: Calibration) -> None:

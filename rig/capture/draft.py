@@ -13,7 +13,7 @@ from minimarket.core.files import checksum, write_bytes
 from minimarket.core.kinds import PICTURES, Kind, kind_of
 from minimarket.core.locks import item_lock
 from minimarket.core.partial import PARTIAL, flush, flush_names
-from minimarket.core.replace import settle_all, staging, swap_in
+from minimarket.core.replace import set_aside, settle_all, staging, swap_in
 from minimarket.dataset.folders import buried_views, is_item, refuse_non_dataset
 from minimarket.dataset.index import list_items
 from minimarket.dataset.item import Item, open_item
@@ -29,10 +29,12 @@ class Draft:
         self.item, self.home, self._stance = Item(folder, record), home, stance
         self.outdated = False
         """An unfinished capture is there, but was made with other settings."""
+        self._earlier = False
         if (folder / RECORD).is_file():
             old = open_item(folder)
             record.name = record.name or old.record.name
             record.was_known_as(*old.record.former_codes)
+            self._earlier = bool(old.views)
             self.outdated = bool(old.views) and _setup(old.record) != _setup(record)
             if old.views and _setup(old.record)[0] != _setup(record)[0] and not overwrite:
                 raise MinimarketError(
@@ -66,8 +68,14 @@ class Draft:
                     path.unlink()
 
     def discard(self) -> None:
-        self.item.record.views = []
+        self.set_aside_earlier()
         self.begin()
+
+    def set_aside_earlier(self) -> None:
+        """Start afresh, with what an earlier capture saved kept in `.removed`."""
+        if self._earlier:
+            set_aside(self.item.folder, self.home)
+        self._earlier, self.item.record.views = False, []
 
     def abandon(self) -> None:
         """Leave no trace of this capture."""
@@ -91,7 +99,7 @@ class Draft:
                 write_bytes(folder / file, shot.pcd, lasting=False)
                 if shot.jpeg and take.mask_png and take.crop:
                     sums = checksum(shot.jpeg), checksum(take.mask_png)
-                    picture = Picture(f"{PICTURES}/{stem}_l{index}.jpg", mask, take.crop, to_color, sums)
+                    picture = Picture(f"{PICTURES}/{stem}_l{index}.jpg", mask, take.crop, to_color, sums, masked=True)
                     write_bytes(folder / picture.color, shot.jpeg, lasting=False)
                 views.append(View(file, camera, step, level, pose, shot.checksum, shot.points, picture, shot.flags))
         self.item.record.views = self.item.views + views

@@ -41,7 +41,7 @@ class Reconnecting:
 
 @dataclass(frozen=True)
 class Restarted:
-    """The saved views are thrown away, because new ones could not be trusted to fit them."""
+    """New views could not be trusted to fit the saved ones. Those of an earlier command go into `.removed`."""
 
     cause: str
 

@@ -11,6 +11,7 @@ from minimarket.core.camera import moved, spin
 from minimarket.core.pictures import encode_picture
 from minimarket.dataset.item import Item
 from minimarket.dataset.schema import Picture, View
+from minimarket.dataset.sharing import without_backdrop
 from minimarket.rig.devices import Snapshot
 
 FINE_TURNS = np.linspace(-4, 4, 81)
@@ -62,6 +63,7 @@ def _softened(item: Item, picture: Picture, snapshot: Snapshot) -> list[np.ndarr
     """The same crop now and as saved, with the same JPEG artefacts, and blurred so that noise does not count."""
     crop, lens = picture.camera, snapshot.optics.color
     left, top = round(lens.cx - crop.cx), round(lens.cy - crop.cy)
-    seen = encode_picture(snapshot.color[top : top + crop.height, left : left + crop.width], ".jpg")
+    now = snapshot.color[top : top + crop.height, left : left + crop.width]
+    seen = encode_picture(without_backdrop(now, item.mask(picture)) if picture.masked else now, ".jpg")
     both = np.asarray(Image.open(io.BytesIO(seen))), item.color(picture)
     return [cv2.GaussianBlur(one, (0, 0), max(0.7, lens.fx / 750)) for one in both]

@@ -76,6 +76,7 @@ class Recorder:
         if draft.outdated:
             draft.outdated = False
             self._emit(Restarted("the plan, the cameras or their calibration have changed"))
+            draft.set_aside_earlier()
         if draft.steps and not self._angle_known:
             if station.find_angle(draft):
                 self._emit(Resumed(len(draft.item.views)))

@@ -3,9 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
+from statistics import multimode
 
 import charset_normalizer
 
@@ -14,8 +16,10 @@ from minimarket.core.files import PathLike
 from minimarket.core.formats import MESH_SUFFIXES
 from minimarket.core.scanned import saved_code
 from minimarket.dataset.index import list_items
+from minimarket.dataset.schema import tidy_name
 
 MAX_BYTES = 5_000_000
+MAX_PROBLEMS = 50
 
 _HEADINGS = {
     "code": r"(item |product )?((bar ?)?codes?|(ean|upc|gtin) ?(8|12|13|14|a)?( code)?)|code barres?|strichcode",
@@ -24,6 +28,10 @@ _HEADINGS = {
 }
 _NUMBER = re.compile(r"""[='"\s]*([0-9][0-9\s,.'-]{4,}|[0-9][.,0-9]*[Ee]\+?[0-9]+)["\s]*""")
 _MOST_TITLE_ROWS = 50
+_SAMPLE_ROWS = 1000
+"""From which the delimiter and the columns are told."""
+_NOT_WESTERN = re.compile(r"[^\x00-\x7f\xa0]{3}|[ƒ‚†‡ˆ‰˜]")
+"""What the Cyrillic, Greek and Asian code pages look like when they are read as Windows-1252."""
 _Rows = list[tuple[int, list[str]]]
 
 
@@ -53,31 +61,42 @@ def read_shopping_list(path: PathLike, known: Container[str] = ()) -> ShoppingLi
     Meshes are found from the list's folder. `known` codes settle whether eight digits are an EAN-8 or a UPC-E.
     """
     path = Path(path)
-    text = _text(path)
     try:
-        tables = [_table(_rows(text, delimiter)) for delimiter in ",;\t|"]
+        return _read_list(path, _text(path), known)
     except csv.Error as error:
         raise MinimarketError(f"{path}: cannot be read as CSV: {error}. Look for a quote that is not closed.") from None
-    columns, rows = max(tables, key=lambda table: (_numbers(table[1], table[0].get("code")), len(table[0])))
+
+
+def _read_list(path: Path, text: str, known: Container[str]) -> ShoppingList:
+    readers = [_rows(text, delimiter) for delimiter in ",;\t|"]
+    tables = [(*_table(list(islice(reader, _SAMPLE_ROWS))), reader) for reader in readers]
+    columns, rows, heading, rest = max(tables, key=lambda each: (_numbers(each[1], each[0].get("code")), len(each[0])))
     if "code" not in columns:
         raise MinimarketError(f"{path}: has no column of barcodes. Give it the headings code, name and mesh.")
+    width = len(heading) or min(multimode(len(cells) for _, cells in rows))
     items: dict[str, Wanted] = {}
     problems = []
-    for line, cells in rows:
+    for line, cells in chain(rows, rest):
         code, name, mesh = (_cell(cells, columns.get(kind)) for kind in _HEADINGS)
-        if _is_remark(code, cells):
+        if cells == heading or _is_remark(code, cells):
             continue
         try:
             if any(re.search(r"[\r\n]\s*[0-9]{8}", cell) for cell in cells):
                 raise MinimarketError("a quote is not closed, and swallows the lines after it. Close or remove it.")
             if not code:
                 raise MinimarketError("it has no code. Type or scan one, or delete the line.")
+            if _is_split(cells, columns.get("name"), width, bool(heading)):
+                raise MinimarketError("it has a cell too many. If its name has a comma, put the name in quotes.")
             file = path.parent / mesh.replace("\\", "/") if mesh else None
-            wanted = Wanted(saved_code(code, known), " ".join(name.split()), file)
+            wanted = Wanted(saved_code(code, known), tidy_name(name), file)
             if (first := items.setdefault(wanted.code, wanted)) != wanted:
                 raise MinimarketError(f"{wanted.code} is listed above too, as {first.name!r}. Correct one of the two.")
         except MinimarketError as error:
             problems.append(f"{path}, line {line}{f' ({name[:60]!r})' if name else ''}: {error}")
+            if len(problems) > MAX_PROBLEMS:
+                raise MinimarketError(
+                    "\n".join([*problems[:5], f"{path}: has over {MAX_PROBLEMS} such lines. Correct them all first."])
+                ) from None
     if not items and not problems:
         raise MinimarketError(f"{path}: lists no items. Add a line for each, with its code and name.")
     return ShoppingList(list(items.values()), problems)
@@ -94,22 +113,24 @@ def _text(path: Path) -> str:
         raise MinimarketError(
             f"{path}: is a workbook, or has NULs or other bytes that are not text. Save it as CSV UTF-8."
         )
+    if best.encoding == "cp1252" and (garbled := _NOT_WESTERN.search(str(best))):
+        line = str(best).count("\n", 0, garbled.start()) + 1
+        raise MinimarketError(f"{path}, line {line}: is not Unicode or Western European text. Save it as CSV UTF-8.")
     return str(best).strip("\ufeff\x1a")
 
 
-def _rows(text: str, delimiter: str) -> _Rows:
+def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold something, each with the line that it starts on."""
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    rows, line = [], 1
+    line = 1
     for cells in reader:
         if any(cells := [cell.strip().strip("\ufeff\u200b") for cell in cells]):
-            rows.append((line, cells))
+            yield line, cells
         line = reader.line_num + 1
-    return rows
 
 
-def _table(rows: _Rows) -> tuple[dict[str, int], _Rows]:
-    """Which column holds what, and the rows below the heading."""
+def _table(rows: _Rows) -> tuple[dict[str, int], _Rows, list[str]]:
+    """Which column holds what, the rows below the heading, and the heading if there is one."""
     for at, (_, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
         headings = [_heading(cell) for cell in cells]
         if "code" in headings:
@@ -117,8 +138,8 @@ def _table(rows: _Rows) -> tuple[dict[str, int], _Rows]:
             columns = {kind: headings.index(kind) for kind in _HEADINGS if kind in headings}
             codes = [column for column, kind in enumerate(headings) if kind == "code"]
             columns["code"] = max(codes, key=lambda column: _numbers(body, column))
-            return columns, body
-    return _by_content(rows)
+            return columns, body, cells
+    return *_by_content(rows), []
 
 
 def _by_content(rows: _Rows) -> tuple[dict[str, int], _Rows]:
@@ -149,6 +170,13 @@ def _numbers(rows: _Rows, column: int | None) -> int:
 
 def _cell(cells: list[str], column: int | None) -> str:
     return cells[column] if column is not None and column < len(cells) else ""
+
+
+def _is_split(cells: list[str], name: int | None, width: int, has_heading: bool) -> bool:
+    """Whether a delimiter inside the name, as in `Milk 1,5 l`, seems to have cut it in two."""
+    if name is None or not any(cells[width:]):
+        return False
+    return has_heading or (_cell(cells, name)[-1:].isdecimal() and _cell(cells, name + 1)[:1].isdecimal())
 
 
 def _is_remark(code: str, cells: list[str]) -> bool:

@@ -11,6 +11,7 @@ from minimarket.core.camera import Pinhole
 from minimarket.core.files import checksum
 from minimarket.core.pcd import encode_pcd
 from minimarket.core.pictures import encode_picture
+from minimarket.dataset.sharing import without_backdrop
 from minimarket.rig.capture.cutting import Cut, Cutter
 from minimarket.rig.capture.outline import Outline, brightness, outline
 from minimarket.rig.devices import Snapshot
@@ -63,7 +64,7 @@ def develop(cutter: Cutter, snapshots: Sequence[Snapshot]) -> Take:
     shape = outline(cutter, snapshots[-1], cuts[-1])
     exposures = []
     for snapshot, cut in zip(snapshots, cuts, strict=True):
-        picture = snapshot.color[shape.box] if shape else None
+        picture = without_backdrop(snapshot.color[shape.box], shape.mask) if shape else None
         pcd, jpeg = encode_pcd(cut.cloud), None if picture is None else encode_picture(picture, ".jpg")
         flags = _flags(cut, shape, picture, cutter.spacing)
         exposures.append(Exposure(pcd, checksum(pcd), len(cut.cloud), jpeg, flags, read(cutter, snapshot, shape)))

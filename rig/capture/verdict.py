@@ -11,8 +11,13 @@ from PIL import Image, ImageDraw, ImageFont
 from minimarket.core.pictures import write_picture
 from minimarket.dataset.item import Item
 from minimarket.dataset.schema import SHEET
+from minimarket.rig.capture.barcodes import Confirmation
 from minimarket.rig.capture.takes import FLAGS, depth_share
 
+_BARCODE = {
+    "confirmed": "Its barcode was read in the pictures.",
+    "unread": "No camera could read its barcode, so its code is unconfirmed. See that the pictures are of this item.",
+}
 _COLUMNS = 10
 _TILE, _LABELS, _TITLE = 128, 76, 54
 _PAPER, _INK, _ALERT = (250, 250, 248), (30, 30, 30), (214, 60, 40)
@@ -25,14 +30,21 @@ class Verdict(msgspec.Struct, frozen=True):
     """How many views have each flag."""
     depth_share: float
     """How much of the item that the colour pictures show has depth, over the views on the contact sheet."""
+    barcode: Confirmation = "not sought"
+    """Whether the pictures showed the code that the item is filed under."""
+
+    @property
+    def advice(self) -> list[str]:
+        lines = [f"{count:,} {FLAGS[flag]}." for flag, count in self.flags.items()]
+        return [*lines, _BARCODE[self.barcode]] if self.barcode in _BARCODE else lines
 
     def __str__(self) -> str:
         flagged = f"{self.flagged:,} flagged" if self.flagged else "none flagged"
         lines = [f"{self.views:,} views, {flagged}. {self.depth_share:.0%} of the item has depth."]
-        return "\n".join(lines + [f"  {count:,} {FLAGS[flag]}." for flag, count in self.flags.items()])
+        return "\n".join(lines + [f"  {line}" for line in self.advice])
 
 
-def judge(item: Item, spacings: Mapping[str, float]) -> Verdict:
+def judge(item: Item, spacings: Mapping[str, float], barcode: Confirmation) -> Verdict:
     """The verdict on a whole capture. Writes its contact sheet: a row for each camera, a column for some steps."""
     top = max(view.level or 0 for view in item.views)
     steps = sorted({view.step or 0 for view in item.views})
@@ -57,7 +69,9 @@ def judge(item: Item, spacings: Mapping[str, float]) -> Verdict:
 
     counts = Counter(flag for view in item.views for flag in view.flags)
     flagged = sum(bool(view.flags) for view in item.views)
-    verdict = Verdict(len(item.views), flagged, dict(counts.most_common()), round(with_depth / max(area, 1), 3))
+    verdict = Verdict(
+        len(item.views), flagged, dict(counts.most_common()), round(with_depth / max(area, 1), 3), barcode
+    )
     pen.text((6, 8), f"{item.key}   {str(verdict).splitlines()[0]}", _INK, font)
     write_picture(item.folder / SHEET, np.asarray(sheet))
     return verdict

@@ -16,6 +16,8 @@ FULL_LIGHT = 1000
 MAX_PULSE_RATE = 30_000
 _SETTINGS = {1: 255, 10: 1, 13: 0, 20: 0, 21: 0, 22: 0, 30: FULL_LIGHT, 31: 0, 32: 0}
 """Hold the motor; report machine position, not in inches; no limits or homing; a plain spindle, not a laser."""
+_AT_ONCE = 0.2
+"""Seconds in which a running Grbl answers a request for its status."""
 _RESET, _BRAKE, _REPORT = b"\x18", b"!", b"?"
 _STATUS = re.compile(r"<([\w:]+)\|[MW]Pos:(-?\d+\.\d+),.*>")
 _SETTING = re.compile(r"\$(\d+)=(\d+\.?\d*)")
@@ -59,12 +61,13 @@ class Grbl:
                 self.send("M5")
 
     def shut_down(self) -> None:
-        """Brake, put the light out and free the port, whatever another thread is waiting for."""
+        """Brake, put the light out, let the motor go and free the port, whatever another thread is waiting for."""
         self._stopping = True
         with self._lock:
             self._stopping = False
             if self._line is None:
                 return
+            asleep = False
             try:
                 # A reset alone stops the motor dead, which could throw the item off.
                 with suppress(OSError, DeviceFault):
@@ -72,8 +75,10 @@ class Grbl:
                     deadline = self._clock.now() + self._speed / self.drive.acceleration + self._patience
                     while self._status(deadline)[0] in ("Run", "Hold:1"):
                         time.sleep(0.02)
+                    self._sleep()
+                    asleep = True
             finally:
-                self._drop()
+                self._drop(reset=not asleep)
 
     def send(self, command: str, takes: float = 0.0) -> list[str]:
         """Send one line and return what Grbl says before its `ok`. It may wait on motion for `takes` seconds."""
@@ -113,12 +118,13 @@ class Grbl:
             raise DeviceFault(f"{self.port}: {_why_not_open(error)}") from None
         self._heard, self.changed = b"", {}
         with self._talking():
-            self._restart()
+            slept = self._restart()
             identity = " ".join(self.send("$I"))
             if "[VER:1.1" not in identity or not re.search(r"\[OPT:\w*V", identity):
                 raise DeviceFault(f"{self.port}: is not Grbl 1.1 with spindle PWM. Flash stock Grbl 1.1 onto it.")
-            self.was_alarmed = self._status(self._clock.now() + self._patience)[0] == "Alarm"
-            if self.was_alarmed:
+            alarmed = self._status(self._clock.now() + self._patience)[0] == "Alarm"
+            self.was_alarmed = alarmed and not slept  # It always wakes into an alarm.
+            if alarmed:
                 self.send("$X")
             # A stored start-up line may have lit the lamp, or set the table going.
             self.send("G21 G90 G94 M5")
@@ -130,21 +136,34 @@ class Grbl:
                     self.send(f"${number}={value:.3f}")
                     self.changed[number] = found.get(number, 0), value
 
-    def _restart(self) -> None:
-        """Reset Grbl, which stops whatever a killed program left running, and read up to its last banner."""
+    def _restart(self) -> bool:
+        """Reset Grbl, which stops whatever a killed program left running. True if that woke it from its sleep."""
         assert self._line
+        slept = False
         # Opening the port reboots an Uno, whose bootloader must be left in peace. Other boards need the reset.
         for reset in (False, True, True):
             if reset:
+                with suppress(DeviceFault):
+                    slept = slept or self._status(self._clock.now() + _AT_ONCE)[0] == "Sleep"
                 self._line.write(_RESET)
             deadline = self._clock.now() + (self._patience if reset else self._boot)
             while (said := self._read(deadline)) is not None:
                 if said.startswith("Grbl"):
                     self._drain()
-                    return
+                    return slept
         raise DeviceFault(
             f"{self.port}: the controller is silent. Check that this is the Arduino's port, and that Grbl 1.1 is on it."
         )
+
+    def _sleep(self) -> None:
+        """Cut the motor's current until the next reset. Grbl takes that order only once it is out of its hold."""
+        assert self._line
+        for order, answer in ((_RESET, "Grbl"), (b"$SLP\n", "ok")):
+            self._line.write(order)
+            deadline = self._clock.now() + self._patience
+            while (said := self._read(deadline)) is None or not said.startswith(answer):
+                if said is None:
+                    raise self._lost("stopped answering", "Check its USB cable.")
 
     def _drain(self) -> None:
         """Read past the messages that follow a banner: the answer to a status request comes after them."""
@@ -170,12 +189,12 @@ class Grbl:
                 self.shut_down()
                 raise
 
-    def _drop(self) -> None:
+    def _drop(self, reset: bool = True) -> None:
         line, self._line = self._line, None
         self.starts += 1
         if line:
             with suppress(OSError):
-                line.write(_RESET)
+                line.write(_RESET * reset)
             with suppress(OSError):
                 line.close()
 

@@ -33,7 +33,7 @@ class Firmware:
         """G54's X, which outlives a power cut."""
         self.version = "1.1h"
         self.eeprom_writes = 0
-        self.alarmed = False
+        self.alarmed = self.asleep = False
         self._say = say
         self._zero = 0
         self._reports = 0
@@ -50,8 +50,12 @@ class Firmware:
     def power_up(self) -> None:
         self.mechanics.halt()
         self._zero = round(self.mechanics.rest.position)
-        self.alarmed = bool(self.settings[22])
+        self.alarmed, self.asleep = bool(self.settings[22]), False
         self._restart()
+
+    @property
+    def motor_energised(self) -> bool:
+        return not self.asleep and (self.settings[1] == 255 or self.mechanics.moving)
 
     def alarm(self, number: int) -> None:
         self.mechanics.halt()
@@ -83,7 +87,7 @@ class Firmware:
 
     def run(self) -> float:
         """Carry out the lines heard, as far as they can go now. Returns when there is more to do."""
-        while self._held is None and (self._running or self._lines):
+        while self._held is None and (self._running or (self._lines and not self.asleep)):
             self._running = self._running or self._answer(self._lines.popleft())
             if (wake := next(self._running, None)) is not None:
                 return wake
@@ -91,6 +95,7 @@ class Firmware:
         return math.inf
 
     def _restart(self) -> None:
+        self.alarmed, self.asleep = self.alarmed or self.asleep, False
         self._forget()
         self.mechanics.shine(0)
         self._say(f"\r\nGrbl {self.version} ['$' for help]")
@@ -98,7 +103,9 @@ class Firmware:
             self._say("[MSG:'$H'|'$X' to unlock]")
 
     def _report(self) -> None:
-        if self._held is not None:
+        if self.asleep:
+            state = "Sleep"
+        elif self._held is not None:
             state = f"Hold:{int(self.mechanics.moving)}"
         else:
             state = "Alarm" if self.alarmed else "Run" if self.mechanics.moving else "Idle"
@@ -131,6 +138,9 @@ class Firmware:
         elif line == "$":
             for number, value in sorted(self.settings.items()):
                 self._say(f"${number}={value:.{0 if number in _WHOLE else 3}f}")
+        elif line == "SLP":
+            self.asleep = True
+            self.mechanics.shine(0)
         elif line == "I":
             self._say(f"[VER:{self.version}.20190830:]\r\n[OPT:V,15,128]")
         elif (match := re.fullmatch(rf"(\d+)=({_NUMBER})", line)) and int(match[1]) in self.settings:

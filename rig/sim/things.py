@@ -164,7 +164,7 @@ def put_down(thing: Thing, pose: int) -> np.ndarray:
     return place
 
 
-def read_mesh(path: PathLike) -> Thing:
+def read_mesh(path: PathLike, need_color: bool = False) -> Thing:
     """A mesh file, in metres or millimetres, stood on the middle of the table."""
     import trimesh
 
@@ -191,6 +191,11 @@ def read_mesh(path: PathLike) -> Thing:
         if not len(mesh.faces) or not np.isfinite(mesh.vertices).all():
             raise ValueError("it has no faces, or has corners that are not numbers")
         uv, tint, texture = _colors(mesh)
+        if need_color and texture is WHITE and not np.ptp(tint):  # One grey all over, as readers paint a bare mesh.
+            raise MinimarketError(
+                f"{path}: has no texture or colours, and items are known by their print, so the real one would never "
+                "be found. Export the mesh with its texture or vertex colours, as GLB, OBJ or PLY."
+            )
         vertices, normals = _upright(np.array(mesh.vertices), np.array(mesh.vertex_normals), path)
     except MinimarketError:
         raise

@@ -1,5 +1,6 @@
 import os
 import random
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -119,13 +120,13 @@ def face(width, spacing, origin):
 
 @pytest.mark.parametrize("unit", [1, 100, 1000])
 @pytest.mark.parametrize("origin", [(0, 0, 0.6), (0.01, 0, 0.05)], ids=["camera", "table"])
-@pytest.mark.parametrize(("width", "spacing"), [(0.004, 0.001), (0.03, 0.0005), (0.08, 0.0015), (0.2, 0.002)])
+@pytest.mark.parametrize(("width", "spacing"), [(0.004, 0.001), (0.07, 0.0005), (0.08, 0.0015), (0.2, 0.002)])
 def test_a_view_is_the_same_in_metres_centimetres_and_millimetres(tmp_path, width, spacing, origin, unit):
     points = face(width, spacing, origin if width > 0.01 else (0, 0, 0.6))
     assert np.allclose(read_view(saved(tmp_path, "a.pcd", pcd(xyz(Cloud(unit * points))))).points, points, atol=1e-6)
 
 
-@pytest.mark.parametrize(("width", "spacing"), [(0.35, 0.002), (0.1, 0.004)])
+@pytest.mark.parametrize(("width", "spacing"), [(0.35, 0.002), (0.1, 0.004), (0.3, 0.005)])
 def test_a_view_that_could_be_in_either_unit_is_refused(tmp_path, width, spacing):
     with pytest.raises(MinimarketError, match="centimetres or millimetres"):
         read_view(saved(tmp_path, "a.pcd", pcd(xyz(Cloud(100 * face(width, spacing, (0, 0, 0.01)))))))
@@ -183,3 +184,28 @@ def test_any_damage_gives_a_cloud_or_a_message(tmp_path, name):
             assert name in str(error)
         else:
             assert cloud.finite().all() and (cloud.colors is None or cloud.colors.shape == (len(cloud), 3))
+
+
+@pytest.mark.parametrize("name", ["a.pcd", "a.ply"])
+@pytest.mark.parametrize("encoding", ["ascii", "binary"])
+def test_a_cloud_with_more_rows_than_its_header_gives_is_not_read_by_half(tmp_path, name, encoding):
+    rows = np.arange(1, 25, dtype="<f4").reshape(8, 3)
+    body = rows.tobytes() if encoding == "binary" else "".join(f"{x} {y} {z}\n" for x, y, z in rows).encode()
+    head = f"FIELDS x y z\nPOINTS 4\nDATA {encoding}\n"
+    if name == "a.ply":
+        properties = "".join(f"property float {axis}\n" for axis in "xyz")
+        kind = encoding + "_little_endian" * (encoding == "binary")
+        head = f"ply\nformat {kind} 1.0\nelement vertex 4\n{properties}end_header\n"
+    with pytest.raises(MinimarketError, match="more than the 4 points"):
+        read_cloud(saved(tmp_path, name, head.encode() + body))
+
+
+@pytest.mark.parametrize("count", [1, 100_000])
+def test_one_endless_line_is_refused_without_being_parsed(tmp_path, count):
+    path = saved(tmp_path, "a.pcd", f"FIELDS x y z\nPOINTS {count}\nDATA ascii\n".encode() + b"1 " * 2_000_000)
+    tracemalloc.start()
+    with pytest.raises(MinimarketError, match="its header promises"):
+        read_cloud(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10_000_000

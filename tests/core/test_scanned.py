@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from minimarket.core.code import parse_code, with_check_digit
 from minimarket.core.errors import MinimarketError
-from minimarket.core.scanned import expand_upc_e, saved_code, scanned_code, typed_code
+from minimarket.core.scanned import expand_upc_e, is_in_store, saved_code, scanned_code, spare_code, typed_code
 
 CODE = "5410126116953"
 codes = st.integers(10**8, 10**12 - 1).map(lambda body: with_check_digit(f"{body:012d}"))
@@ -84,3 +84,8 @@ def test_a_number_in_scientific_notation_gives_its_own_code_or_none(code, decima
         assert saved_code(f"{int(code):.{decimals}E}") == parse_code(code)
     except MinimarketError:
         assert decimals < len(code.lstrip("0")) - 1
+
+
+def test_two_datasets_are_not_offered_one_in_store_code():
+    codes = {spare_code(()) for _ in range(5)}
+    assert len(codes) == 5 and all(is_in_store(typed_code(code)) for code in codes)

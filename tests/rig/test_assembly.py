@@ -53,3 +53,10 @@ def test_sigterm_puts_the_light_out():
         rig.light.dim_to(1)
         os.kill(os.getpid(), signal.SIGTERM)
     assert world.level == 0 and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+def test_a_fault_in_the_only_camera_is_the_only_fault(tmp_path):
+    (tmp_path / "rig.yaml").write_text("cameras: [{name: tiefé}]", encoding="utf-8")
+    with pytest.raises(MinimarketError, match=r"cameras\.1\.name") as raised:
+        read_rig(tmp_path / "rig.yaml")
+    assert "at least 1" not in str(raised.value)

@@ -69,3 +69,11 @@ def test_only_several_pictures_of_another_products_code_count(given, shown, plac
 
 def test_a_upc_e_reads_as_its_upc_a():
     assert read_codes(bars("04252614", zxingcpp.BarcodeFormat.UPCE)) == {"0042100005264"}
+
+
+@pytest.mark.parametrize(
+    ("front", "outcome", "words"), [(CODE, "confirmed", "was read"), (None, "unread", "unconfirmed")]
+)
+def test_the_verdict_says_whether_the_code_was_confirmed(tmp_path, front, outcome, words):
+    captured = record(box_with(front, None), tmp_path)[0]
+    assert captured.item.record.verdict["barcode"] == outcome and words in str(captured.verdict)

@@ -198,3 +198,30 @@ def test_two_captures_cannot_take_one_rig(tmp_path):
 @pytest.mark.parametrize("seed", [2, 3, 4])
 def test_seeded_faults_and_kills_leave_no_view_lost_doubled_stale_or_misfiled(tmp_path, seed):
     assert trial(seed, tmp_path).wrong == []
+
+
+def test_a_hand_turned_tables_angles_are_measured_from_the_views(tmp_path):
+    config = small_config(steps=8, levels=(1.0,)).model_copy(update={"table": TableConfig(driver="hand", radius=0.12)})
+    rig = simulated_rig(world := World(config, built_in(code := catalogue(3)[2].code)))
+    misses, turn_to = [0, 3.5, -3, 1, 3, -3.5, -2, 2.5], rig.table.turn_to
+    rig.table.turn_to = lambda degrees: turn_to(degrees + misses[round(degrees / 45) % 8])
+    for view in record_item(code, tmp_path, rig, world.calibration()).item.views:
+        error = np.array(view.pose) @ np.linalg.inv(
+            spin(-45 * view.step - misses[view.step]) @ world.poses[view.camera]
+        )
+        assert abs(np.degrees(np.arcsin(error[1, 0]))) < 1 and 0 <= view.angle_error < 1
+
+
+def test_saved_steps_that_cannot_be_resumed_are_kept(world, tmp_path):
+    half_done(world, tmp_path)
+    saved = checksums(open_item(tmp_path / CODE))
+    assert kinds(record(World(world.config, built_in(PAPER_DISTRACTOR)), tmp_path)[1]) == [Restarted]
+    (folder,) = (tmp_path / ".removed").glob(f"*/{CODE}")
+    assert saved and checksums(open_item(folder)) == saved
+    assert [finding.kind for finding in check(folder).findings] == ["unfinished"]
+
+
+def test_a_drivers_own_options_are_not_recorded(world, tmp_path):
+    light = world.config.light.model_copy(update={"options": {"password": "SECRET"}})
+    record(World(world.config.model_copy(update={"light": light}), world.item), tmp_path)
+    assert "SECRET" not in (tmp_path / CODE / "item.json").read_text()

@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 import yaml
@@ -73,3 +74,26 @@ def test_a_batch_follows_the_scans_and_outlives_a_fault(listed, tmp_path, cli):
     assert [(each.given, bool(each.captured)) for each in unattended] == [(CODE, True), ("96385074", False)]
     left = json.loads(cli("batch", "list.csv", "--dataset", "shop", "--left", "--json", cwd=tmp_path).stdout)["left"]
     assert [each["name"] for each in left] == ["Gum"]
+
+
+@pytest.mark.parametrize("heading", ["code,name\n", ""])
+def test_a_name_that_a_comma_has_cut_in_two_is_not_used(listed, heading):
+    shopping = listed(f"{heading}{TEA},Tea\n{CODE},Milk 1,5 l\n")
+    assert shopping.items == [Wanted(TEA, "Tea")] and "put the name in quotes" in shopping.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("Печенье", "cp1251"), ("ビスケット", "shift_jis"), ("Μπισκότα", "cp1253")]
+)
+def test_a_list_in_another_code_page_is_refused_and_not_garbled(listed, name, encoding):
+    assert listed(f"code,name\n{CODE},{name}\n").items[0].name == name
+    assert listed(f"code,name\n{CODE},Größe ação\n".encode("cp1252")).items[0].name == "Größe ação"
+    with pytest.raises(MinimarketError, match="CSV UTF-8"):
+        listed(f"code,name\n{CODE},{name}\n".encode(encoding))
+
+
+def test_a_list_of_bad_lines_is_refused_after_the_first_few_dozen(listed):
+    start = time.process_time()
+    with pytest.raises(MinimarketError, match="over 50 such lines") as raised:
+        listed("code,name\n" + "1,a\n" * 1_200_000)
+    assert len(str(raised.value)) < 2000 and time.process_time() - start < 5

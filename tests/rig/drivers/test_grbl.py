@@ -178,3 +178,12 @@ def test_the_next_start_makes_safe_what_a_killed_program_left_running(board, con
     board.reboots_on_open = False
     connect()
     assert not board.mechanics.moving and board.mechanics.level() == 0
+
+
+def test_the_motor_holds_only_while_the_rig_is_open(board, connect):
+    for _ in range(2):
+        table, light = connect()
+        table.turn_to(9)
+        assert board.firmware.motor_energised and not table.grbl.was_alarmed
+        table.close(), light.close()
+        assert not board.firmware.motor_energised

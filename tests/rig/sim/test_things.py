@@ -5,6 +5,7 @@ import zxingcpp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import minimarket
 from minimarket.core.code import parse_code, with_check_digit
 from minimarket.core.errors import MinimarketError
 from minimarket.core.pictures import write_picture
@@ -71,3 +72,10 @@ def test_a_scanned_mesh_keeps_its_frame_and_texture(real_data):
     thing = read_mesh(path)
     assert np.abs(thing.vertices - trimesh.load_mesh(path, process=False).vertices).max() < 1e-5
     assert thing.texture.shape == (1024, 1024, 3)
+
+
+@pytest.mark.parametrize("name", ["box.stl", "box.glb", "box.obj", "box.ply"])
+def test_a_mesh_without_colours_is_not_captured(tmp_path, name):
+    trimesh.creation.box((0.05, 0.05, 0.1)).export(tmp_path / name)
+    with pytest.raises(MinimarketError, match="no texture or colours"):
+        minimarket.capture("80135463", tmp_path / "shop", "sim", mesh=tmp_path / name)
