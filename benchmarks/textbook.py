@@ -32,7 +32,7 @@ from minimarket.pipeline.composer import Composer
 from minimarket.pipeline.points.learner import Learner
 from minimarket.pipeline.points.network import TARGET, as_batch
 from minimarket.pipeline.points.recipe import read_recipe
-from minimarket.pipeline.points.samples import Sample
+from minimarket.pipeline.points.sample import Sample
 from minimarket.pipeline.points.team import Team
 from minimarket.pipeline.sources import open_sources
 

@@ -20,6 +20,7 @@ _HOMES = {
     "compose": "pipeline.compose",
     "evaluate": "pipeline.evaluate",
     "evaluate_bop": "pipeline.bop",
+    "evaluate_samples": "pipeline.points.evaluation",
     "export_onnx": "pipeline.spotter.export",
     "follow": "following",
     "info": "facts",

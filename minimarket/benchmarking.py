@@ -1,7 +1,9 @@
 """`benchmark`, on a dataset of ours or on any folder that `import` takes, such as the published MiniMarket80."""
 
+import os
 import shutil
 from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 
 from minimarket.core.errors import MinimarketError, Progress, silent
@@ -12,7 +14,8 @@ from minimarket.dataset.schema import RECORD
 from minimarket.exchange.importing import Arrival, import_data
 from minimarket.pipeline.benchmark.plan import FULL, read_plan
 from minimarket.pipeline.benchmark.report import Report
-from minimarket.pipeline.benchmark.running import check_scenes, choose_pair, claimed, item_names, run_plan
+from minimarket.pipeline.benchmark.running import check_runs, check_scenes, choose_pair, claimed, item_names, run_plan
+from minimarket.pipeline.benchmark.trials import trial_folder, write_summary
 from minimarket.pipeline.segment import scene_paths
 from minimarket.pipeline.torchrun import refuse_torchrun
 from minimarket.pipeline.train import check_budget
@@ -23,14 +26,15 @@ def benchmark(
     dataset: PathLike,
     out: PathLike,
     *,
-    target: str,
+    target: str | Sequence[str],
     look_alike: str | None = None,
     scenes: PathLike | Iterable[PathLike] = (),
+    compare: PathLike | Iterable[PathLike] = (),
     networks: str | Sequence[str] | None = None,
     size: PathLike = FULL,
     epochs: int | None = None,
     minutes: float | None = None,
-    seed: int = 0,
+    seed: int | Sequence[int] = 0,
     workers: int = 1,
     overwrite: bool = False,
     progress: Progress = silent,
@@ -39,6 +43,8 @@ def benchmark(
 
     `name` is a benchmark that ships, such as `suodo-20480`, or a YAML file. `size` is `full`, `reduced` or a YAML
     file. `minutes` is the most that each network trains. A network that fails is a row of the report, not an error.
+    With several targets or seeds there is a trial for each pair, and the report has their mean and spread. `compare`
+    names trained runs, of any model, to score on the scenes beside the rows.
     """
     refuse_torchrun("A benchmark")
     check_budget(epochs, minutes)
@@ -56,7 +62,13 @@ def benchmark(
     else:
         offered = _sound(source, import_data(source, copy, scenes=shelf, dry_run=True, progress=progress))
         names = {arrival.key: arrival.name or arrival.key for arrival in offered if arrival.kind == "item"}
-    target, look_alike = choose_pair(target, look_alike, names, source)
+    wanted = [target] if isinstance(target, str) or not isinstance(target, Iterable) else target
+    pairs = dict(choose_pair(own, look_alike, names, source) for own in wanted)
+    trials = list(product(pairs, dict.fromkeys(seed if isinstance(seed, Iterable) else [seed])))
+    if not trials:
+        raise MinimarketError("A benchmark needs at least one --target and one --seed.")
+    runs = [Path(run).resolve() for run in ([compare] if isinstance(compare, str | os.PathLike) else compare)]
+    check_runs(runs, list(pairs), bool(paths) or any(arrival.kind == "scene" for arrival in offered))
     with claimed(path) as folder:
         if any(arrival.outcome != "already there" for arrival in offered):
             _sound(
@@ -70,19 +82,24 @@ def benchmark(
                 del listing[own]
         if not paths:
             check_scenes(paths := [shelf / arrival.key for arrival in offered if arrival.kind == "scene"])
-        return run_plan(
-            plan,
-            folder,
-            listing,
-            target=target,
-            look_alike=look_alike,
-            scenes=paths,
-            minutes=minutes,
-            seed=seed,
-            workers=workers,
-            overwrite=overwrite,
-            progress=progress,
-        )
+        reports = {}
+        for key, own_seed in trials:
+            with trial_folder(folder, (key, own_seed), alone=len(trials) == 1) as own_folder:
+                reports[key, own_seed] = run_plan(
+                    plan,
+                    own_folder,
+                    listing,
+                    target=key,
+                    look_alike=pairs[key],
+                    scenes=paths,
+                    runs=runs,
+                    minutes=minutes,
+                    seed=own_seed,
+                    workers=workers,
+                    overwrite=overwrite,
+                    progress=progress,
+                )
+        return write_summary(path, reports, names) if len(trials) > 1 else reports[trials[0]]
 
 
 def _is_recorded(source: Path) -> bool:

@@ -3,6 +3,7 @@
 import errno
 
 from minimarket.core.errors import MinimarketError
+from minimarket.pipeline.out_of_memory import exhausted_memory
 
 _EXTRAS = {
     "rig": ("fastapi", "open3d", "pyrealsense2", "serial", "uvicorn", "zxingcpp"),
@@ -15,6 +16,11 @@ _REMEDIES = {
     errno.EFBIG: "This disk takes no file so large. Choose another place.",
     errno.EACCES: "Check its permissions, or choose another place.",
     errno.EROFS: "Choose a place that can be written to.",
+}
+_OUT_OF_MEMORY = {
+    "host": "There is not enough memory. Close other programs, or give a smaller input, batch_size or --workers.",
+    "gpu": "The GPU is out of memory. Close other programs that use it. To train, lower batch_size in a --recipe; "
+    "to segment or evaluate, pass --device cpu.",
 }
 
 
@@ -34,8 +40,8 @@ def explained(error: BaseException) -> str | None:
         return f"{name}: this name is not UTF-8. Rename the file or folder."
     if isinstance(error, RuntimeError) and "no locator available" in str(error):
         return "There is nowhere to keep compiled code. Set NUMBA_CACHE_DIR to a folder that can be written to."
-    if isinstance(error, MemoryError):
-        return "There is not enough memory. Close other programs, or give a smaller input or fewer --workers."
+    if full := exhausted_memory(error):
+        return _OUT_OF_MEMORY[full]
     if isinstance(error, BrokenExecutor):
         return "A worker process was stopped, perhaps for lack of memory. Run the command again with fewer --workers."
     if isinstance(error, ModuleNotFoundError):

@@ -46,16 +46,16 @@ def least_score(given: float | None, default: float) -> float:
     return default if given is None else given
 
 
-def load_run(path: PathLike, device: str = "cpu") -> Finder:
-    """The model in a run folder, ready to label scenes. `device` is for spotter; point networks take a GPU if any."""
+def load_run(path: PathLike, device: str | None = None) -> Finder:
+    """The model in a run folder, ready to label scenes. With no `device`, only a point network takes a GPU."""
     run = open_run(path)
     if run.record.model == "spotter":
         from minimarket.pipeline.spotter.finder import Spotter
 
-        return Spotter(run, device)
+        return Spotter(run, device or "cpu")
     from minimarket.pipeline.points.finder import PointFinder
 
-    return PointFinder(run)
+    return PointFinder(run, device)
 
 
 def as_finder(run: PathLike | Finder) -> Finder:

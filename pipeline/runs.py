@@ -39,6 +39,8 @@ class RunRecord(msgspec.Struct, kw_only=True):
     """A fingerprint of the training data."""
     simulated: bool | None = None
     finished: bool = False
+    versions: dict[str, str] = {}
+    """Of minimarket and torch, when it last trained."""
 
 
 class Metrics(msgspec.Struct, kw_only=True):
@@ -195,8 +197,10 @@ def _begin(folder: Path, wanted: RunRecord, extend: bool) -> Run:
                 "Choose another --out, or pass --overwrite to train it afresh."
             )
         run.metrics = before.metrics
+        run.record.versions = before.record.versions
         run.record.finished = before.record == msgspec.structs.replace(run.record, finished=True)
     if not run.record.finished:
+        run.record.versions = _versions()
         write_json(folder / RECORD, run.record)
     return run
 
@@ -211,3 +215,9 @@ def _changes(before: RunRecord, now: RunRecord, extend: bool) -> list[str]:
     # A setting that only one of them has is of another release.
     keys = sorted(before.settings.keys() & now.settings.keys() - ({"target", "backgrounds"} if extend else set()))
     return changes + [f"the setting {key}" for key in keys if before.settings[key] != now.settings[key]]
+
+
+def _versions() -> dict[str, str]:
+    from importlib.metadata import distributions  # `info` does without its import.
+
+    return {name: found.version for name in ("minimarket", "torch") for found in list(distributions(name=name))[:1]}

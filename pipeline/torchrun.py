@@ -5,6 +5,10 @@ import os
 from minimarket.core.errors import MinimarketError
 
 
+def under_torchrun() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ or processes() > 1
+
+
 def processes() -> int:
     return int(os.environ.get("WORLD_SIZE") or 1) if "RANK" in os.environ else 1
 

@@ -10,6 +10,7 @@ from minimarket.core.settings import read_yaml
 from minimarket.dataset.folders import is_item
 from minimarket.dataset.schema import RECORD
 from minimarket.pipeline.hdf5 import is_hdf5
+from minimarket.pipeline.points.recipe import read_recipe, shipped_recipe
 from minimarket.pipeline.runs import Run, is_run, open_run
 from minimarket.pipeline.spotter import recipe as spotter
 from minimarket.pipeline.torchrun import refuse_torchrun
@@ -39,7 +40,7 @@ def train(
     torchrun, the processes train a point network together.
     """
     check_budget(epochs, minutes)
-    source = Path(data)
+    source, recipe = Path(data), shipped_recipe(recipe)
     paths = visible(source) if source.is_dir() else [source]
     cut_up = any(map(is_hdf5, paths)) and not ((source / RECORD).is_file() or any(map(is_item, paths)))
     changes = recipe if recipe is None or isinstance(recipe, Mapping) else read_yaml(Path(recipe))
@@ -60,7 +61,6 @@ def train(
             f"--backbone, --backgrounds and --forget are for spotter, and the model is {model}. Leave them out."
         )
 
-    from minimarket.pipeline.points.recipe import read_recipe
     from minimarket.pipeline.points.trainer import train_points
 
     return train_points(data, out, read_recipe(model, recipe, epochs), target, minutes, seed, overwrite, progress)

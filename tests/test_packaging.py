@@ -17,6 +17,11 @@ def packages():
     }
 
 
+def test_nothing_changes_the_allocator_of_the_program_that_imports_it():
+    folders = [Path(__file__).parents[1] / name for name in ("minimarket", "core", "models", "pipeline")]
+    assert [file for folder in folders for file in folder.rglob("*.py") if "mallopt" in file.read_text()] == []
+
+
 def test_every_folder_of_source_is_a_listed_package():
     assert set(packages()) == set(SETUP["packages"])
 

@@ -29,9 +29,12 @@ app = typer.Typer()
 
 _USABLE_OUTLINES = 0.5
 """The IoU of spotter's outlines in composed scenes. A full training gives over 0.8."""
+_FAIR_TEST = "This is a fair test only if the file is composed of views that did not train the run."
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder made by `train`.")]
-Device = Annotated[str, typer.Option(help="Where spotter's networks run: cpu or cuda.")]
+Device = Annotated[
+    str | None, typer.Option(help="cpu, cuda or cuda:N. By default cpu, but a point network takes a GPU if any.")
+]
 MinScore = Annotated[float | None, typer.Option(help="Report only detections with this score or more, from 0 to 1.")]
 Scenes = Annotated[
     list[Path], typer.Argument(metavar="SCENE...", help="Scene folders, .pcd or .ply files, or folders of them.")
@@ -48,14 +51,15 @@ def train(
     data: Annotated[Path, typer.Argument(help="A dataset, a chunk folder or a composed file.")],
     out: Annotated[Path, typer.Option(help="The run's folder.")],
     model: Annotated[str | None, typer.Option(help="One of `minimarket models`; for a dataset, spotter.")] = None,
-    target: Annotated[
-        str | None, typer.Option(help="The one item to find, by code or name. Point networks need it.")
-    ] = None,
+    target: Annotated[str | None, typer.Option(help="The one item to find, by code or name. Chunks need it.")] = None,
     epochs: Annotated[int | None, typer.Option(help="Train this many epochs, in place of the recipe's.")] = None,
     minutes: Annotated[
         float | None, typer.Option(help="Fit the training into this time, and count it as finished.")
     ] = None,
-    recipe: Annotated[Path | None, typer.Option(help="A YAML file of settings that replace the model's own.")] = None,
+    recipe: Annotated[
+        Path | None,
+        typer.Option(help="Settings to lay over the model's own: a YAML file, or the name of one that ships."),
+    ] = None,
     backbone: Annotated[str | None, typer.Option(help="A DINOv2 model for spotter: its name or its folder.")] = None,
     backgrounds: Annotated[Path | None, typer.Option(help="Pictures of your workplace, for spotter's scenes.")] = None,
     forget: Annotated[
@@ -105,7 +109,7 @@ def segment(
     ] = None,
     min_score: MinScore = None,
     frames: Annotated[int | None, typer.Option(min=1, help="Stop a camera or recording after so many frames.")] = None,
-    device: Device = "cpu",
+    device: Device = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -149,14 +153,18 @@ def evaluate(
     scenes: Scenes,
     objects: Annotated[Path | None, typer.Option(help="YAML from a BOP folder's object numbers to items.")] = None,
     min_score: MinScore = None,
-    device: Device = "cpu",
+    device: Device = None,
     json: Json = False,
 ) -> None:
-    """Score a run on labelled scenes. One BOP test folder is scored by mask AP."""
+    """Score a run on labelled scenes. One BOP test folder is scored by mask AP, and one samples file by point."""
     from minimarket.pipeline.bop import bop_scenes, evaluate_bop
     from minimarket.pipeline.evaluate import Evaluation, evaluate
     from minimarket.pipeline.finder import load_run
+    from minimarket.pipeline.hdf5 import is_hdf5
 
+    if len(scenes) == 1 and is_hdf5(scenes[0]):
+        _evaluate_samples(run, scenes[0], device, json, bool(objects) or min_score is not None)
+        return
     finder, is_bop = load_run(run, device), bool(objects) or any(map(bop_scenes, scenes))
     if is_bop and len(scenes) > 1:
         raise MinimarketError("Mask AP is of one BOP folder. Give the split that holds the scenes, such as ycbv/test.")
@@ -206,6 +214,23 @@ def models(json: Json = False) -> None:
     else:
         for model in list_models():
             print(f"{model['name']:12}{model['parameters']:12,} parameters")
+
+
+def _evaluate_samples(run: Path, file: Path, device: str | None, json: bool, scene_options: bool) -> None:
+    from minimarket.pipeline.points.evaluation import evaluate_samples
+
+    if scene_options:
+        raise MinimarketError(f"--objects and --min-score are for scenes, and {file} holds samples. Leave them out.")
+    with progress_bars() as progress:
+        scores = evaluate_samples(run, file, device=device, progress=progress)
+    if json:
+        print_json(scores)
+        return
+    shares = (f"{share:.3f}" for share in (scores.iou, scores.mean_iou, scores.precision, scores.recall))
+    print_columns(
+        [["Samples", "Target IoU", "Two-class mIoU", "Precision", "Recall"], [f"{scores.samples:,}", *shares]]
+    )
+    print(f"These scores are optimistic: {scores.optimistic}." if scores.optimistic else _FAIR_TEST)
 
 
 def _print_run(run: "Run") -> None:

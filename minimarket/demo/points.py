@@ -13,7 +13,8 @@ from minimarket.pipeline.points.colors import ColorClassifier
 from minimarket.pipeline.points.finder import PointFinder
 from minimarket.pipeline.points.network import point_scores, target_chances
 from minimarket.pipeline.points.recipe import RECIPES, read_recipe
-from minimarket.pipeline.points.samples import Fresh, Sample
+from minimarket.pipeline.points.sample import Sample
+from minimarket.pipeline.points.samples import Fresh
 from minimarket.pipeline.runs import Run
 from minimarket.pipeline.train import train
 

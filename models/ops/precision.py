@@ -1,5 +1,9 @@
 """Mixed precision: matrix products in 16 bits, and everything that reads a position in 32."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -24,6 +28,22 @@ def mixed(where: torch.device, kind: torch.dtype) -> torch.autocast:
 def full(where: torch.device) -> torch.autocast:
     """The context in which nothing is narrowed."""
     return torch.autocast(where.type, enabled=False)
+
+
+@contextmanager
+def repeatable(where: torch.device, strict: bool = True) -> Iterator[None]:
+    """The context in which a GPU adds in a fixed order, as the CPU does. Without `strict`, failing only warns."""
+    if where.type == "cpu" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    settings: Any = torch.utils.deterministic
+    fills, settings.fill_uninitialized_memory = settings.fill_uninitialized_memory, False
+    torch.use_deterministic_algorithms(True, warn_only=not strict)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+        settings.fill_uninitialized_memory = fills
 
 
 def linear(features: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

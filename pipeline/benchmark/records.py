@@ -38,6 +38,8 @@ class Study(msgspec.Struct, frozen=True, kw_only=True):
     simulated: bool | None = None
     grouping: str = ""
     judging: Judging | None = None
+    dataset: str = ""
+    """Where the views were last, for the rows that compose scenes of them."""
 
 
 class _StudyFile(msgspec.Struct):
@@ -50,6 +52,9 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     variant: str = ""
     recipe: dict[str, Any]
     minutes: float | None = None
+    run: str | None = None
+    """A run that was trained elsewhere, and is only scored on the scenes."""
+    run_state: str = ""
     judging: Judging
 
 
@@ -104,10 +109,12 @@ class Row(msgspec.Struct, kw_only=True):
 @dataclass(frozen=True)
 class Folder:
     path: Path
+    parent: Path | None = None
+    """For one of several trials, the benchmark's folder, whose chunks they share."""
 
     @property
     def chunks(self) -> Path:
-        return self.path / "chunks"
+        return (self.parent or self.path) / "chunks"
 
     def run(self, row: str) -> Path:
         return self.path / "runs" / row

@@ -50,10 +50,18 @@ def write_report(folder: Folder, plan: Plan, study: Study) -> Report:
         folder.path / "table.csv",
     )
     about = {"benchmark": study.name, "size": study.size, "simulated": study.simulated, "seed": study.seed}
-    write_bytes(report.csv, _csv([row | about for row in figures]).encode())
-    write_bytes(report.markdown, _markdown(report).encode())
-    write_bytes(report.page, _page(report, folder, study, [rows[row["name"]] for row in figures]).encode())
+    page = _page(report, folder, study, [rows[row["name"]] for row in figures])
+    write_files(report, [row | about for row in figures], page)
     return report
+
+
+def write_files(report: Report, lines: list[Figures], page: str) -> None:
+    for path, text in ((report.csv, _csv(lines)), (report.markdown, _markdown(report)), (report.page, page)):
+        write_bytes(path, text.encode())
+
+
+def table_sections(report: Report) -> list[html.Html]:
+    return [html.section(own.title, own.text, html.table(own.headings, own.cells)) for own in report.tables]
 
 
 def _summary(plan: Plan, study: Study, figures: list[Figures]) -> str:
@@ -109,7 +117,7 @@ def _page(report: Report, folder: Folder, study: Study, rows: list[Row]) -> str:
         headlines["target IoU from each point's colour alone"] = f"{colors['iou']:.2f}"
     if best and best["scene_iou"] is not None:
         headlines[f"IoU of {best['name']} in scenes"] = f"{best['scene_iou']:.2f}"
-    sections = [html.section(own.title, own.text, html.table(own.headings, own.cells)) for own in report.tables]
+    sections = table_sections(report)
     for at, scene in enumerate(study.judging.scenes if study.judging else ()):
         pictures = [
             html.figure(read_color(path), f"{row.job.name}: {row.scenes.captions[at]}")

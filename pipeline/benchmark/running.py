@@ -21,18 +21,18 @@ from minimarket.pipeline.benchmark.supervisor import supervise
 from minimarket.pipeline.chunk import chunk, remove_other_chunks
 from minimarket.pipeline.evaluate import read_labelled
 from minimarket.pipeline.points.samples import Fresh
-from minimarket.pipeline.runs import locked
+from minimarket.pipeline.runs import locked, open_run
 
 _PAPERS_LOOK_ALIKE = {"5410126116953": "5034660021445"}
 
 
 @contextmanager
-def claimed(path: Path) -> Iterator[Folder]:
+def claimed(path: Path, parent: Path | None = None) -> Iterator[Folder]:
     """A benchmark's folder, new or begun, locked against a second benchmark."""
     with locked(path, STUDY, "benchmark's folder"):
         if not (path / STUDY).is_file():
             Folder(path).save_study(None)
-        yield Folder(path)
+        yield Folder(path, parent)
 
 
 def check_scenes(scenes: Sequence[Path]) -> None:
@@ -54,6 +54,22 @@ def choose_pair(target: str, look_alike: str | None, names: dict[str, str], wher
     return target, look_alike
 
 
+def check_runs(runs: Sequence[Path], targets: Sequence[str], has_scenes: bool) -> None:
+    if runs and not has_scenes:
+        raise MinimarketError("--compare scores a run on scenes. Give some with --scenes.")
+    for path in runs:
+        if unknown := [target for target in targets if target not in open_run(path).record.items]:
+            raise MinimarketError(f"{path}: never learnt the target {unknown[0]}. Give --compare a run that did.")
+    if len(set(map(_run_name, runs))) < len(set(runs)):
+        raise MinimarketError(
+            "--compare has two runs in folders of one name, which their rows are called by. Rename one."
+        )
+
+
+def _run_name(path: Path) -> str:
+    return f"{open_run(path).record.model}@{path.name}"
+
+
 def item_names(listing: dict[Path, Listed]) -> dict[str, str]:
     return {item.key: item.name for item in listing.values()}
 
@@ -66,6 +82,7 @@ def run_plan(
     target: str,
     look_alike: str | None,
     scenes: Sequence[Path],
+    runs: Sequence[Path],
     minutes: float | None,
     seed: int,
     workers: int,
@@ -100,8 +117,8 @@ def run_plan(
         scenes=tuple(str(scene.resolve()) for scene in scenes),
         scenes_state=_state(scenes),
     )
-    rows = _rows_to_do(plan, folder, judging, minutes, overwrite)
-    folder.save_study(study := replace(study, judging=judging))
+    rows = _rows_to_do(plan, folder, judging, runs, minutes, overwrite)
+    folder.save_study(study := replace(study, judging=judging, dataset=str(next(iter(listing)).parent.resolve())))
     for at, scene in enumerate(scenes):
         draw_truth(folder.truth(at), read_scene(scene), target)
     for row in rows:
@@ -110,7 +127,9 @@ def run_plan(
     return write_report(folder, plan, study)
 
 
-def _rows_to_do(plan: Plan, folder: Folder, judging: Judging, minutes: float | None, overwrite: bool) -> list[Row]:
+def _rows_to_do(
+    plan: Plan, folder: Folder, judging: Judging, runs: Sequence[Path], minutes: float | None, overwrite: bool
+) -> list[Row]:
     """The baseline and the plan's rows, unless done, then finished rows of earlier calls that must be scored again."""
     jobs = [
         Job(
@@ -122,6 +141,9 @@ def _rows_to_do(plan: Plan, folder: Folder, judging: Judging, minutes: float | N
         )
         for own in plan.entries
     ]
+    for path in runs:
+        recipe = {"model": open_run(path).record.model}
+        jobs.append(Job(name=_run_name(path), recipe=recipe, run=str(path), run_state=_state([path]), judging=judging))
     if overwrite:
         _forget(folder, *(job.name for job in jobs))
     earlier = {row.job.name: row for row in folder.rows()}

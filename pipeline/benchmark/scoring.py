@@ -13,10 +13,12 @@ from minimarket.pipeline.benchmark.pictures import draw_mask
 from minimarket.pipeline.benchmark.records import ALARM_SHARE, Judging, SceneScores, Scores
 from minimarket.pipeline.composer import Composer, Placed
 from minimarket.pipeline.evaluate import SceneScore, score_result, summarise
+from minimarket.pipeline.finder import Finder
 from minimarket.pipeline.points.colors import ColorClassifier
-from minimarket.pipeline.points.finder import Classifier, TiledFinder
+from minimarket.pipeline.points.finder import TiledFinder
 from minimarket.pipeline.points.network import point_scores
-from minimarket.pipeline.points.samples import Fresh, Sample
+from minimarket.pipeline.points.sample import Classifier, Sample
+from minimarket.pipeline.points.samples import Fresh
 
 _UNTRAINED = 10**12
 """Training never comes to this sample."""
@@ -97,7 +99,7 @@ class _Answers:
             chances = self.classify(batch)
             self.seconds, self.done = self.seconds + time.perf_counter() - began, self.done + len(batch)
             self.progress("Testing", self.done, self.total)
-            yield from ((sample.is_target, own > 0.5) for sample, own in zip(batch, chances, strict=True))
+            yield from ((sample.is_target, own[:, 0] > 0.5) for sample, own in zip(batch, chances, strict=True))
 
 
 def _iou_error(answers: list[tuple[np.ndarray, np.ndarray]]) -> float:
@@ -108,19 +110,19 @@ def _iou_error(answers: list[tuple[np.ndarray, np.ndarray]]) -> float:
 
 
 def score_scenes(
-    finder: TiledFinder, judging: Judging, picture: Callable[[int], Path], progress: Progress
+    finder: Finder | TiledFinder, target: str, judging: Judging, picture: Callable[[int], Path], progress: Progress
 ) -> SceneScores:
-    """Draw what is found in every scene, and score it in those that are labelled."""
+    """Draw what is found of the target in every scene, and score it in those that are labelled."""
     scores, captions, seconds = [], [], 0.0
     for at, path in enumerate(judging.scenes):
         scene, began = read_scene(path), time.perf_counter()
-        result = finder.label(scene)
+        result = finder.label(scene, target)
         seconds += time.perf_counter() - began
         draw_mask(picture(at), scene, result.labels > 0)
         if scene.labels is None:
             captions.append(f"{len(result.things)} found")
         else:
-            scores.append(score_result(result, finder.names))
+            scores.append(score_result(result, [target], finder.min_score))
             captions.append(_verdict(scores[-1]))
         progress("Scenes", at + 1, len(judging.scenes))
     return SceneScores(seconds / len(judging.scenes), summarise(scores), captions)

@@ -18,7 +18,7 @@ def supervise(folder: Folder, row: Row, progress: Progress) -> None:
     name = row.job.name
     folder.save_row(row)
     # Unlike multiprocessing, this does not import the caller's script again.
-    command = [sys.executable, "-P", "-m", _WORKER, str(folder.path), name]
+    command = [sys.executable, "-P", "-m", _WORKER, str(folder.path), str(folder.chunks.parent), name]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with (
         (log := folder.results(name) / LOG).open("wb") as errors,

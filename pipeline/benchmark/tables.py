@@ -9,6 +9,12 @@ from minimarket.pipeline.benchmark.records import ALARM_SHARE, Row
 
 Figures = dict[str, Any]
 """One line of the CSV file. What is not known is None."""
+INSTANCE_COUNTS = ("copies", "found", "detections", "wrong")
+INSTANCE_COLUMNS = [
+    ("Copies found", "{instance_found} of {instance_copies}"),
+    ("Wrong detections", "{instance_wrong} of {instance_detections}"),
+]
+BY_INSTANCE = "A copy is found at mask IoU 0.5, and a detection is wrong if under half of it is on the target."
 
 
 @dataclass(frozen=True)
@@ -50,13 +56,14 @@ def _figures(rank: int, row: Row, paper: Published | None) -> Figures:
         **of(scores, "seconds_per_million"),
         **of(paper, *Published.model_fields, prefix="paper_"),
         **of(scenes, "iou", "precision", "recall", "found", "present", "false_alarms", "absent", prefix="scene_"),
+        **of(scenes and scenes.instances, *INSTANCE_COUNTS, "mask_iou", prefix="instance_"),
         **of(row.scenes, "seconds", prefix="scene_"),
         "note": " ".join(row.note.split())[:400] or None,
     }
     return {key: round(value, 6) if isinstance(value, float) else value for key, value in figures.items()}
 
 
-def _table(title: str, text: str, figures: Sequence[Figures], columns: list[tuple[str, str]]) -> Table:
+def table_of(title: str, text: str, figures: Sequence[Figures], columns: list[tuple[str, str]]) -> Table:
     """`columns` has a format for each heading. A cell with no figure is a dash, and a column of them is left out."""
 
     def cell(form: str, row: Figures) -> str:
@@ -80,7 +87,7 @@ def tables_of(figures: Sequence[Figures], full_size: bool) -> list[Table]:
         against = " The paper's figures are from an RTX 3090 and its own data"
         against += "." if full_size else ", at full size, so ours are not comparable with them."
     tables = [
-        _table(
+        table_of(
             "Ranking",
             "Over the real points of the test samples. ± is one standard error over those samples, for one seed. "
             "Look-alike is the share of its points that are taken for the target. A false alarm is a sample without "
@@ -100,7 +107,7 @@ def tables_of(figures: Sequence[Figures], full_size: bool) -> list[Table]:
                 ("CPU minutes", "{cpu_minutes:.1f}"),
             ],
         ),
-        _table(
+        table_of(
             "The paper's columns",
             "mIoU here is a / (2 − a), as in the paper's authors' scripts, where a is the share of rows that are "
             f"right, padding included, on fresh samples of the training views.{floor}{against}",
@@ -119,22 +126,23 @@ def tables_of(figures: Sequence[Figures], full_size: bool) -> list[Table]:
                 ("Paper", "{paper_seconds_per_million:.2f}"),
             ],
         ),
-        _table(
+        table_of(
             "Scenes",
             "Over the pixels that have depth. IoU, precision and recall are means over the labelled scenes that show "
-            "the target, which is found at IoU 0.5 or more. A false alarm is anything reported in the others.",
-            [row for row in scored if row["scene_seconds"] is not None],
+            f"the target. A false alarm is anything reported in the others. {BY_INSTANCE}",
+            [row for row in figures if row["scene_seconds"] is not None],
             [
                 ("Network", "{name}"),
                 ("IoU", "{scene_iou:.3f}"),
                 ("Precision", "{scene_precision:.3f}"),
                 ("Recall", "{scene_recall:.3f}"),
-                ("Found", "{scene_found:.0%} of {scene_present}"),
+                *INSTANCE_COLUMNS,
+                ("Their mask IoU", "{instance_mask_iou:.2f}"),
                 ("False alarms", "{scene_false_alarms:.0%} of {scene_absent}"),
                 ("s per scene", "{scene_seconds:.1f}"),
             ],
         ),
-        _table(
+        table_of(
             "Not finished",
             "Run the command again to go on with these.",
             [row for row in figures if row["status"] != "done"],

@@ -6,6 +6,7 @@ import threading
 import time
 import traceback
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -17,10 +18,12 @@ from minimarket.core.machine import peak_memory
 from minimarket.pipeline.benchmark.plan import COLORS
 from minimarket.pipeline.benchmark.records import Folder, Row, Study
 from minimarket.pipeline.benchmark.scoring import score_samples, score_scenes
+from minimarket.pipeline.finder import load_run
+from minimarket.pipeline.out_of_memory import exhausted_memory
 from minimarket.pipeline.points.colors import ColorClassifier
 from minimarket.pipeline.points.finder import PointFinder, TiledFinder
 from minimarket.pipeline.points.recipe import Recipe
-from minimarket.pipeline.points.samples import Fresh, density
+from minimarket.pipeline.points.samples import Fresh
 from minimarket.pipeline.train import train
 
 _COLOR_SAMPLES = 4000
@@ -55,16 +58,19 @@ def work(folder: Folder, row: Row, progress: Progress) -> None:
     study = folder.study()
     assert study
     try:
-        _train_and_score(folder, study, row, progress)
+        finder = load_run(row.job.run) if row.job.run else _train_and_score(folder, study, row, progress)
+        if row.job.judging.scenes:
+            picture = partial(folder.picture, row.job.name)
+            row.scenes = score_scenes(finder, study.target, row.job.judging, picture, progress)
         row.status = "done"
     except Exception as error:
         traceback.print_exc()
-        row.status = "out of memory" if _is_out_of_memory(error) else "failed"
+        row.status = "out of memory" if exhausted_memory(error) else "failed"
         row.note = str(error) if isinstance(error, MinimarketError) else f"{type(error).__name__}: {error}"
     folder.save_row(row)
 
 
-def _train_and_score(folder: Folder, study: Study, row: Row, progress: Progress) -> None:
+def _train_and_score(folder: Folder, study: Study, row: Row, progress: Progress) -> TiledFinder:
     recipe, judging, meter = Recipe.model_validate(row.job.recipe), row.job.judging, _Meter(folder, row, progress)
     samples = Fresh(folder.chunks, study.target, recipe.samples, study.seed, progress)
     try:
@@ -74,23 +80,22 @@ def _train_and_score(folder: Folder, study: Study, row: Row, progress: Progress)
     if row.scores is None:
         row.scores = score_samples(finder.classify, samples, judging, progress)
         folder.save_row(row)
-    if judging.scenes:
-        row.scenes = score_scenes(finder, judging, lambda at: folder.picture(row.job.name, at), progress)
+    return finder
 
 
 def _colors(samples: Fresh, recipe: Recipe) -> TiledFinder:
     colors = ColorClassifier(map(samples.training, range(min(recipe.epochs * samples.per_epoch, _COLOR_SAMPLES))))
     return TiledFinder(
-        lambda batch: [colors.is_target(sample).astype(np.float32) for sample in batch],
-        {samples.target: samples.name},
-        density(samples),
+        lambda batch: [colors.is_target(sample).astype(np.float32)[:, None] for sample in batch],
+        samples.names,
+        samples.density(),
     )
 
 
 def _network(folder: Folder, study: Study, row: Row, progress: Progress) -> TiledFinder:
     job, effort = row.job, row.effort
     run = train(
-        folder.chunks,
+        study.dataset if job.recipe.get("scene_samples") else folder.chunks,
         folder.run(job.name),
         target=study.target,
         recipe=job.recipe,
@@ -105,11 +110,6 @@ def _network(folder: Folder, study: Study, row: Row, progress: Progress) -> Tile
     # The first steps are the slowest, so a few of them say little of a whole epoch.
     effort.epoch_seconds = scores["seconds"] / scores["epochs"] if scores["epochs"] >= 1 else None
     return finder
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    """On the CPU, torch raises a plain RuntimeError."""
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error)
 
 
 def _follow_supervisor() -> None:
@@ -133,4 +133,4 @@ def main(folder: Folder, name: str) -> None:
 
 
 if __name__ == "__main__":
-    main(Folder(Path(sys.argv[1])), sys.argv[2])
+    main(Folder(Path(sys.argv[1]), Path(sys.argv[2])), sys.argv[3])

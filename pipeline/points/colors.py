@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from minimarket.pipeline.points.samples import Sample
+from minimarket.pipeline.points.sample import Sample
 
 _LEVELS = 32
 

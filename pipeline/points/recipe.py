@@ -24,7 +24,7 @@ _Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Optimizer(Settings):
-    name: Literal["adam", "adamw", "sgd"] = "adam"
+    name: Literal["adam", "adamw", "sgd", "muon"] = "adam"
     rate: PositiveFloat = 0.001
     """The highest learning rate of the schedule."""
     momentum: _Share = 0.9
@@ -81,6 +81,22 @@ class Composing(Settings):
     """First set a fifth of each item's groups aside, which neither train nor choose the epoch."""
     light: Literal["all", "brightest"] = "all"
 
+    def validation_count(self, per_epoch: int) -> int:
+        return self.validation or min(max(per_epoch // 4, 16), 400)
+
+
+class SceneCrops(Settings):
+    """Samples that are crops of synthetic RGB-D frames, in place of floating chunks."""
+
+    points: Annotated[int, Field(ge=16, le=100_000)] = 2048
+    """A crop is this many voxels, the nearest to its centre."""
+    voxel: Annotated[float, Field(ge=0.002, le=0.03)] = 0.007
+    crops_per_scene: Annotated[int, Field(ge=1, le=1000)] = 24
+    views: Annotated[int, Field(ge=1, le=10_000)] = 128
+    """The most cut-outs of each item."""
+    distractors: Annotated[int, Field(ge=8, le=100_000)] = 600
+    """How many made-up products, and as many surfaces, the scenes also hold."""
+
 
 class Inputs(Settings):
     """What the network is shown of a sample, and later of a scene."""
@@ -97,9 +113,19 @@ class Recipe(Settings):
     schedule: Schedule = Schedule()
     loss: LossTerms = LossTerms()
     samples: Composing = Composing()
+    scene_samples: SceneCrops | None = None
     inputs: Inputs = Inputs()
     precision: Precision = "auto"
+    deterministic: bool = True
+    """On a GPU, add in a fixed order, so that a training repeats and resumes to the same bits."""
     network: dict[str, Any] = Field(default_factory=dict)
+
+
+def shipped_recipe(recipe: PathLike | Mapping[str, Any] | None) -> PathLike | Mapping[str, Any] | None:
+    """The file of the recipe that ships under this name, unless the user has such a file. Others pass through."""
+    if recipe is None or isinstance(recipe, Mapping) or Path(recipe).exists():
+        return recipe
+    return next((file for file in RECIPES.iterdir() if file.stem == str(recipe)), recipe)
 
 
 def laid_over(*layers: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,8 +15,8 @@ import torch
 from torch import distributed, nn
 
 from minimarket.core.errors import MinimarketError
-from minimarket.pipeline.points.network import best_device
-from minimarket.pipeline.torchrun import processes
+from minimarket.pipeline.devices import torch_device
+from minimarket.pipeline.torchrun import under_torchrun
 
 T = TypeVar("T")
 
@@ -26,11 +26,13 @@ class Team:
     device: torch.device
     rank: int = 0
     size: int = 1
+    grouped: bool = False
+    """Whether it has a process group. Under torchrun even one process has, so that one GPU can try out NCCL."""
 
     @classmethod
     def join(cls) -> "Team":
-        device = best_device()
-        if processes() == 1:
+        device = torch_device()
+        if not under_torchrun():
             return cls(device)
         if device.type == "cuda":
             device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
@@ -42,7 +44,7 @@ class Team:
             import_module("torch.distributed.nn")
             distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
             atexit.register(_disband)
-        return cls(device, distributed.get_rank(), distributed.get_world_size())
+        return cls(device, distributed.get_rank(), distributed.get_world_size(), True)
 
     @property
     def leads(self) -> bool:
@@ -50,7 +52,7 @@ class Team:
 
     def each(self, work: Callable[[], T]) -> list[T]:
         """Every process's answer. If one meets a fault of the user's, all raise it."""
-        if self.size == 1:
+        if not self.grouped:
             return [work()]
         answers: list[Any] = [None] * self.size
         distributed.all_gather_object(answers, _attempt(work))
@@ -58,7 +60,7 @@ class Team:
 
     def from_leader(self, work: Callable[[], T]) -> T:
         """Only the leader does the work, and it sends the answer, so the hosts need share no disk."""
-        if self.size == 1:
+        if not self.grouped:
             return work()
         answer: list[Any] = [None]
         if self.leads:
@@ -67,14 +69,14 @@ class Team:
         return _raised(answer[0])
 
     def totals(self, numbers: Sequence[float]) -> list[float]:
-        if self.size == 1:
+        if not self.grouped:
             return list(numbers)
         distributed.all_reduce(sums := torch.tensor(numbers, dtype=torch.float64))
         return sums.tolist()
 
     def averaging(self, module: nn.Module, all_weights_used: bool) -> nn.Module:
         """The module, with its gradients averaged over the team while the backward pass goes on."""
-        if self.size == 1:
+        if not self.grouped:
             return module
         return nn.parallel.DistributedDataParallel(
             module, find_unused_parameters=not all_weights_used, gradient_as_bucket_view=True
@@ -82,7 +84,7 @@ class Team:
 
     def take_leaders_moments(self, network: nn.Module) -> None:
         """Each process's norms have seen its own samples. Those that are saved are the ones to score."""
-        if self.size > 1:
+        if self.grouped:
             for buffer in network.buffers():
                 distributed.broadcast(buffer, 0)
 

@@ -23,7 +23,8 @@ from minimarket.models.batch import Batch
 from minimarket.pipeline.points import network as net
 from minimarket.pipeline.points.learner import Learner
 from minimarket.pipeline.points.recipe import Recipe
-from minimarket.pipeline.points.samples import Sample, Samples, density, open_samples
+from minimarket.pipeline.points.sample import Sample, likeliest
+from minimarket.pipeline.points.samples import Samples, open_samples
 from minimarket.pipeline.points.team import Team
 from minimarket.pipeline.runs import Run, RunRecord, training_run
 from minimarket.pipeline.tensors import read_tensors, write_tensors
@@ -50,10 +51,10 @@ def train_points(
 
     def describe() -> RunRecord:
         nonlocal samples
-        samples = open_samples(Path(data), target, recipe.samples, seed, progress, recipe.inputs)
+        samples = open_samples(Path(data), target, recipe, seed, progress)
         return RunRecord(
             model=recipe.model,
-            items={samples.target: samples.name},
+            items=samples.names,
             seed=seed,
             settings=recipe.model_dump(mode="json", exclude={"model", "epochs"}),
             budget={"epochs": recipe.epochs, "minutes": minutes},
@@ -92,7 +93,7 @@ class _Trainer:
         self.per_epoch = max(samples.per_epoch // recipe.batch_size, 1)
         self.steps = recipe.epochs * self.per_epoch
         self._seed(0)
-        self.learner, self.state = Learner(recipe, team), _State()
+        self.learner, self.state = Learner(recipe, team, len(samples.names)), _State()
         path = run.folder / CHECKPOINT
         if saved := team.from_leader(lambda: read_tensors(path, "torch") if path.is_file() else None):
             self.learner.restore(saved[0], path)
@@ -144,6 +145,7 @@ class _Trainer:
             "number_type": str(self.learner.kind).removeprefix("torch."),
             "validation_samples": self.samples.for_validation,
             "validation_split_by": self.samples.grouping,
+            "optimistic": self.samples.optimistic,
         }
 
     def _passed(self, period: int) -> bool:
@@ -157,7 +159,7 @@ class _Trainer:
         epoch, within = divmod(step, self.per_epoch)
         size = self.recipe.batch_size
         first = epoch * max(self.samples.per_epoch, size) + within * size
-        batch = net.as_batch([self.samples.training(first + index) for index in range(size)])
+        batch = net.as_batch([self.samples.training(first + index) for index in range(size)], len(self.samples.names))
         if batch is None or self.team.device.type != "cuda":
             return batch
         with torch.cuda.device(self.team.device):  # The loader's threads would otherwise all open the first GPU.
@@ -182,8 +184,8 @@ class _Trainer:
             return [self.samples.validation(index) for index in own[first : first + size]]
 
         def answer(samples: list[Sample]) -> list[tuple[np.ndarray, np.ndarray]]:
-            chances = net.target_chances(network, samples, self.recipe.precision)
-            return [(sample.is_target, own > 0.5) for sample, own in zip(samples, chances, strict=True)]
+            chances = net.item_chances(network, samples, self.recipe.precision)
+            return [(sample.labels, likeliest(own)) for sample, own in zip(samples, chances, strict=True)]
 
         team.take_leaders_moments(network)
         answers = chain.from_iterable(map(answer, in_order(read, range(0, len(own), size))))
@@ -193,7 +195,7 @@ class _Trainer:
         if state.best is None or scores["iou"] >= state.best["iou"]:
             state.best = scores | {"best_epoch": (state.step - team.size) // self.per_epoch + 1}
             if team.leads:
-                write_tensors(self.run.folder / net.WEIGHTS, network.state_dict(), density(self.samples))
+                write_tensors(self.run.folder / net.WEIGHTS, network.state_dict(), self.samples.density())
 
     def _log(self, **values: float) -> None:
         if self.team.leads:

@@ -7,7 +7,7 @@ import pytest
 import minimarket
 from minimarket.pipeline.page import page, section, table
 from minimarket.pipeline.points.colors import ColorClassifier
-from minimarket.pipeline.points.samples import Sample
+from minimarket.pipeline.points.sample import Sample
 
 
 def test_the_demo_ends_in_one_self_contained_report_and_resumes(cli, tmp_path, monkeypatch):

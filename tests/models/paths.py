@@ -3,6 +3,9 @@
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
+import torch
+
+from minimarket.models import registry
 from minimarket.models.ops import device
 
 
@@ -22,3 +25,15 @@ def taking(path):
         for swap in swaps:
             stack.enter_context(patch.object(*swap))
         yield
+
+
+@torch.no_grad()
+def settled(name, settings, batch):
+    """An untrained network in evaluation. Its norms have seen the batch, without which it would hardly vary."""
+    torch.manual_seed(0)
+    network = registry.build(name, settings)
+    for weight in network.parameters():
+        if not weight.any():  # Layers that start as the identity would hide what comes before them.
+            weight.normal_(0, 0.05)
+    network(batch)
+    return network.eval()

@@ -5,7 +5,7 @@ import torch
 
 from minimarket.models import ops, registry
 from tests.models.clouds import batch_of, jars, rounded
-from tests.models.paths import taking
+from tests.models.paths import settled, taking
 
 SMALL = {"centres": (6, 4, 3, 2), "members": 4, "radii": (0.03, 0.06, 0.2, 0.4), "voxel": 0.04}
 STEP = 1 / 64
@@ -15,15 +15,9 @@ SAMPLE = rounded(jars(24, count=1), STEP)
 @pytest.fixture(scope="module", params=[*registry.PAPERS, "hybrid"])
 @torch.no_grad()
 def on_the_cpu(request):
-    """A network whose norms have seen the sample, without which it hardly varies, and its logits."""
-    torch.manual_seed(0)
-    name = request.param
-    network = registry.build(name, {key: SMALL[key] for key in SMALL.keys() & registry.settings(name)})
-    for weight in network.parameters():
-        if not weight.any():  # Layers that start as the identity would hide what comes before them.
-            weight.normal_(0, 0.05)
-    network(batch_of(SAMPLE))
-    return network, network.eval()(batch_of(SAMPLE)).logits
+    settings = {key: SMALL[key] for key in SMALL.keys() & registry.settings(request.param)}
+    network = settled(request.param, settings, batch_of(SAMPLE))
+    return network, network(batch_of(SAMPLE)).logits
 
 
 def test_the_sample_has_ties_at_the_edge_of_its_neighbourhoods():

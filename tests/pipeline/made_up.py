@@ -24,6 +24,7 @@ TINY = {
     "samples": {"points": 256, "aliens": 2, "per_epoch": 40},
     "network": {"centres": [32, 12, 6, 3], "radii": [0.015, 0.03, 0.06, 0.1], "members": 6, "scored_points": 64},
 }
+SMALL_SCENES = {"points": 128, "voxel": 0.014, "crops_per_scene": 1000, "views": 4, "distractors": 8}
 
 
 def jar_side(rng, count, color, turn=0.0):

@@ -8,7 +8,7 @@ from minimarket.core.cloud import Cloud
 from minimarket.core.scene import Scene
 from minimarket.models import registry
 from minimarket.pipeline.points.finder import TiledFinder
-from minimarket.pipeline.points.network import target_chances
+from minimarket.pipeline.points.network import item_chances
 from tests.pipeline.made_up import COLORS, NAMES, RED, TINY, jar_side
 
 
@@ -18,7 +18,7 @@ def test_far_strays_change_no_answer_of_a_voxel_network(name):
     jar = jar_side(np.random.default_rng(0), 20, COLORS[RED])
 
     def classify(samples):
-        answers.append(target_chances(network, samples)[0])
+        answers.append(item_chances(network, samples)[0])
         return [answers[-1]] * len(samples)
 
     finder = TiledFinder(classify, NAMES, {"spacing": 0.02, "sample_points": 100})

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from safetensors.numpy import load_file
 
 import minimarket
@@ -17,22 +18,26 @@ from tests.pipeline.made_up import RED
 from tests.pipeline.under_torchrun import BRIEF
 
 
-@pytest.fixture(scope="module")
-def folder(chunks, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("torchrun")
+def torchrun(processes, *program, **environment):
     where = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
-    program = "-m", "tests.pipeline.under_torchrun", chunks, folder
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
     done = subprocess.run(
-        [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *where, *program],
+        [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes}", *where, *program],
         cwd=Path(__file__).parents[2],
-        env=os.environ
-        | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "CUDA_VISIBLE_DEVICES": ""},
+        env=os.environ | {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback} | environment,
         capture_output=True,
         text=True,
         timeout=600,
     )
     assert done.returncode == 0 and "Warning" not in done.stderr, done.stderr
-    (folder / "printed").write_text(done.stdout)
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def folder(chunks, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("torchrun")
+    printed = torchrun(2, "-m", "tests.pipeline.under_torchrun", chunks, folder, CUDA_VISIBLE_DEVICES="")
+    (folder / "printed").write_text(printed)
     return folder
 
 
@@ -81,6 +86,19 @@ def test_the_teams_threads_end_before_python_does(folder, rank):
 def test_one_process_goes_on_from_a_run_of_two(chunks, folder):
     scores = minimarket.train(chunks, folder / "0/empty", target=RED, recipe=BRIEF).metrics.scores
     assert (scores["processes"], scores["epochs"]) == (1, 2)
+
+
+def test_one_process_forms_a_group_too_and_learns_what_it_would_alone(chunks, tmp_path):
+    # With a GPU, this is the test that reaches NCCL.
+    (script := tmp_path / "one.py").write_text(
+        "import minimarket, torch\n"
+        f"minimarket.train({str(chunks)!r}, {str(tmp_path / 'group')!r}, target={RED!r}, recipe={BRIEF!r})\n"
+        "print(torch.distributed.get_backend())"
+    )
+    assert ("nccl" if torch.cuda.is_available() else "gloo") in torchrun(1, script)
+    minimarket.train(chunks, tmp_path / "alone", target=RED, recipe=BRIEF)
+    group, alone = (load_file(tmp_path / name / CHECKPOINT) for name in ("group", "alone"))
+    assert all(np.allclose(group[name], alone[name], atol=1e-4) for name in alone)
 
 
 def test_what_runs_in_one_process_says_so_under_torchrun(dataset, tmp_path, monkeypatch):

@@ -61,7 +61,7 @@ def main(chunks, folder):
     with (
         patch.object(Learner, "learn", noting_weights),
         patch.object(Fresh, "training", noting_samples),
-        patch.object(trainer, "density", return_value={"spacing": 0.005, "sample_points": 500}),
+        patch.object(Fresh, "density", return_value={"spacing": 0.005, "sample_points": 500}),
     ):
         seen["whole"] = train("whole")
 

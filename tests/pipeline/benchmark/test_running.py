@@ -1,10 +1,13 @@
 import csv
 import json
 import shutil
+from statistics import fmean, stdev
 
 import pytest
+import yaml
 from typer.testing import CliRunner
 
+import minimarket
 from minimarket.cli import app
 from minimarket.core.errors import MinimarketError
 from minimarket.core.pcd import write_pcd
@@ -13,7 +16,8 @@ from minimarket.dataset import index as listing
 from minimarket.dataset.item import open_item
 from minimarket.pipeline.benchmark.plan import COLORS, benchmark_names, read_plan
 from minimarket.pipeline.benchmark.running import claimed
-from tests.pipeline.made_up import BLUE, GREEN, RED, squares, write_item
+from minimarket.pipeline.runs import open_run
+from tests.pipeline.made_up import BLUE, GREEN, RED, SMALL_SCENES, squares, write_item
 
 FRAIL = """
 import os, signal, torch
@@ -68,6 +72,39 @@ def test_run_again_it_does_only_what_is_new_and_keeps_the_other_rows(run, worked
     assert sorted(names) == [COLORS, "pointcnn", "pointnet2"] and weights.stat().st_mtime_ns == trained
     rows, _ = done(epochs=10**6, minutes=0.005)
     assert 1 <= rows["pointnet2"]["epochs"] < 1000 and rows["pointcnn"]["epochs"] == 1
+
+
+def test_several_seeds_and_targets_give_the_mean_and_spread_and_repeat_no_trial(run, worked, tmp_path):
+    first = by_name(run())["pointnet2"]["iou"]
+    report = run(target=[RED, "green jar"], seed=[0, 1])
+    assert worked.count("pointnet2") == 4 and len(list((tmp_path / "out").rglob("chunks"))) == 1
+    ious = [by_name(run(target=target, seed=seed))[COLORS]["iou"] for target in (RED, GREEN) for seed in (0, 1)]
+    rows = {(row["name"], row["target"]): row for row in report.rows}
+    assert (rows[COLORS, "all"]["iou"], rows[COLORS, "all"]["iou_sd"]) == pytest.approx(
+        (fmean(ious), stdev(ious)), abs=1e-5
+    )
+    second = by_name(run(seed=1))["pointnet2"]["iou"]
+    assert first != second and rows["pointnet2", RED]["iou_sd"] == pytest.approx(stdev([first, second]), abs=1e-5)
+    assert len(worked) == 8 and f"| 4 of 4 | {fmean(ious):.3f} ± {stdev(ious):.3f} |" in report.markdown.read_text()
+
+
+def test_both_kinds_of_sample_and_a_trained_run_are_scored_by_instance(run, worked, trained, size, tmp_path):
+    write_scene(tmp_path / "scenes/with", squares(RED, GREEN, RED))
+    settings = yaml.safe_load(size.read_text())
+    settings["recipe"]["scene_samples"] = SMALL_SCENES
+    (tmp_path / "small.yaml").write_text(yaml.safe_dump(settings))
+    options = {"size": tmp_path / "small.yaml", "scenes": tmp_path / "scenes", "compare": trained.folder}
+    rows = by_name(run("samples", **options))
+    assert rows.keys() == {COLORS, "pointnet2-chunks", "pointnet2-scenes", name := f"pointnet2@{trained.folder.name}"}
+    assert {row["instance_copies"] for row in rows.values()} == {2} and rows[COLORS]["instance_found"] == 2
+    assert rows[name]["scene_iou"] == pytest.approx(
+        minimarket.evaluate(trained.folder, options["scenes"]).iou, abs=1e-5
+    )
+    settings = [open_run(tmp_path / f"out/runs/pointnet2-{kind}").record.settings for kind in ("chunks", "scenes")]
+    assert [bool(own["scene_samples"]) for own in settings] == [False, True]
+    for changes, message in (({"target": GREEN}, "never learnt"), ({"scenes": ()}, "--scenes")):
+        with pytest.raises(MinimarketError, match=message):
+            run("samples", **options | changes)
 
 
 def test_the_dataset_is_listed_once(run, monkeypatch):

@@ -35,7 +35,9 @@ def test_scores_tell_a_right_answer_from_silence_and_from_taking_the_look_alike(
     def scores(is_target):
         samples = Fresh(chunks, RED, Composing(aliens=9, keep_test=True), 0, silent)
         judging = Judging(look_alike=GREEN, samples=60, scenes=(), scenes_state="")
-        return score_samples(lambda batch: [is_target(*own.colors.T) for own in batch], samples, judging, silent)
+        return score_samples(
+            lambda batch: [is_target(*own.colors.T)[:, None] for own in batch], samples, judging, silent
+        )
 
     right, silence, fooled = (
         scores(lambda r, g, b: r > 0.5),
