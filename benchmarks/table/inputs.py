@@ -105,6 +105,8 @@ class Inputs:
             write_pcd(first := item.folder / jar.views[0].file, jar.read(jar.views[0]).select(np.arange(8)))
             for view in jar.views[1:]:
                 (item.folder / view.file).hardlink_to(first)
+            digest = checksum(first.read_bytes())
+            item.record.views = [replace(view, checksum=digest, points=8) for view in jar.views]
             item.save()
         minimarket.chunk(path / "dataset", path / "chunks", points=8)
         (path / "dataset" / PAPER_TARGET).symlink_to(jar.folder)

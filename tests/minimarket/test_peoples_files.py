@@ -74,7 +74,7 @@ def outcomes(folder, name, data):
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory):
     found = outcomes(tmp_path_factory.mktemp("clean"), "a.pcd", clean(side()))
-    assert found["things"][0].points == found["bare"][0]["points"] == 80 and not found["bare"][1].findings
+    assert found["things"][0].count == found["bare"][0]["points"] == 80 and not found["bare"][1].findings
     return found
 
 
@@ -184,7 +184,7 @@ def _resaved(path, mode):
         (lambda folder: _resaved(folder / "depth.png", "L"), "depth.png: has 8 bits"),
         (lambda folder: _retyped(folder, items={"7": RED}), "label.png: .* none of the `items`"),
         (lambda folder: _retyped(folder, width=1280, height=720), "scene.json: the intrinsics are for 1280×720"),
-        (lambda folder: _retyped(folder, fx=1.93, fy=1.93), "scene.json: its numbers do not fit"),
+        (lambda folder: _retyped(folder, fx=1.93, fy=1.93), "scene.json: the intrinsics do not fit"),
         (lambda folder: (folder / "scene.json").write_text("{}", "utf-16"), "scene.json: is not UTF-8"),
     ],
 )
