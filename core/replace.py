@@ -104,10 +104,10 @@ def take_back(shelved: Path, home: Path, commit: Callable[[], object] = lambda: 
         shelved.parent.rmdir()
 
 
-def previous(home: Path) -> Path:
+def previous(home: Path, wanted: Callable[[Path], bool] = lambda _: True) -> Path:
     """The latest of what stood at `home` before."""
     for shelf in shelves(home.parent):
-        if os.path.lexists(shelf / home.name):
+        if os.path.lexists(shelf / home.name) and wanted(shelf / home.name):
             return shelf / home.name
     raise MinimarketError(f"{home}: has no earlier version in {home.parent / REMOVED}, so there is nothing to restore.")
 

@@ -72,6 +72,9 @@ def restore_item(dataset: PathLike, item: str | None = None, *, swap: bool = Fal
     dataset = Path(dataset)
     if not (removals := removed_items(dataset)):
         raise MinimarketError(f"{dataset}: has no removed items, so there is nothing to restore.")
+    # The steps of a capture that had to start again are kept too, but are seldom what is wanted back.
+    present = {listed.key for listed in list_items(dataset)}
+    removals.sort(key=lambda removal: not removal.item.finished and removal.item.key in present)
     removal = next((removal for removal in removals if item in (None, removal.ticket)), None)
     if removal is None:
         key = choose_item(str(item), {each.item.key: each.item.name for each in removals}, dataset / REMOVED)
@@ -99,7 +102,6 @@ def restore_pose(dataset: PathLike, item: str, pose: int) -> Listed:
     with item_lock(Path(dataset), listed.key):
         opened = open_item(Path(dataset) / listed.folder)
         home = stance_folder(opened.folder, pose)
-        if not open_item(earlier := previous(home)).record.complete:
-            raise MinimarketError(f"{earlier}: is an unfinished capture. Delete it to restore the one before.")
+        earlier = previous(home, lambda shelved: open_item(shelved).record.complete)
         take_back(earlier, home, partial(opened.join, pose))
     return find_item(dataset, listed.folder)

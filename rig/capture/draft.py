@@ -174,8 +174,13 @@ def _plan_in_words(record: ItemRecord) -> str:
 
 def _home(dataset: Path, code: str) -> Path:
     """The item's folder, which someone may have named otherwise."""
-    if not (dataset / code).exists():
-        for listed in list_items(dataset, remember=True):
-            if code in (as_code(listed.folder), listed.code):
-                return dataset / listed.folder
+    listing = sorted(list_items(dataset, remember=True), key=lambda listed: listed.folder != code)
+    if own := next((listed for listed in listing if listed.code == code), None):
+        return dataset / own.folder
+    if other := next((listed for listed in listing if as_code(listed.folder) == code), None):
+        if other.code:
+            raise MinimarketError(
+                f"{dataset / other.folder}: holds item {other.code}. Run `minimarket check` for the repair."
+            )
+        return dataset / other.folder
     return dataset / code

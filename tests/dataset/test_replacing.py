@@ -7,7 +7,9 @@ import pytest
 
 import minimarket
 from minimarket import MinimarketError
+from minimarket.core.replace import set_aside, staging
 from minimarket.dataset.item import open_item
+from minimarket.dataset.schema import stance_folder
 from minimarket.pipeline.runs import RunRecord, open_run, training_run
 from minimarket.rig.sim.groceries import built_in
 from minimarket.rig.sim.world import World
@@ -156,3 +158,23 @@ def test_simulated_and_real_items_share_a_dataset_only_when_asked(tmp_path):
     assert [len(minimarket.list_items(tmp_path / name)) for name in ("real", "trial")] == [1, 1]
     capture(tmp_path / "real", 1, mix_simulated=True)
     assert [listed.simulated for listed in minimarket.list_items(tmp_path / "real")] == [False, True]
+
+
+@pytest.mark.parametrize("pose", [1, 2])
+def test_restoring_passes_over_the_steps_of_a_capture_that_had_to_start_again(tmp_path, pose):
+    for each in range(1, pose + 1):
+        capture(tmp_path, each, pose=each)
+    old, home = checksums(tmp_path), stance_folder(tmp_path / RED, pose)
+    capture(tmp_path, 9, pose=pose, overwrite=True)
+    (steps := open_item(shutil.copytree(home, staging(home)))).record.complete = False
+    steps.save()
+    set_aside(steps.folder, home)
+    minimarket.restore_pose(tmp_path, RED, 2) if pose == 2 else minimarket.restore_item(tmp_path, RED, swap=True)
+    assert checksums(tmp_path) == old
+
+
+def test_a_capture_does_not_replace_another_item_in_a_folder_of_its_name(tmp_path):
+    capture(tmp_path, 1)
+    assert killed_at_rename(3, lambda: minimarket.rename_item(tmp_path, RED, code=GREEN))
+    with pytest.raises(MinimarketError, match=f"holds item {GREEN}"):
+        capture(tmp_path, 2, overwrite=True)
