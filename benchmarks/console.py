@@ -21,8 +21,8 @@ from unittest import mock
 import yaml
 
 import minimarket
-from minimarket.console import capture_page
-from minimarket.console.live import LivePictures
+from minimarket.console import capture_session
+from minimarket.console.live import LiveImages
 from minimarket.core.code import with_check_digit
 from minimarket.dataset.item import open_item
 from minimarket.dataset.schema import RECORD, encode_record
@@ -54,8 +54,8 @@ def live(clock: RealClock | None, folder: Path, steps: str = "50", pairs: str = 
 
     with (
         minimarket.open_console(dataset, rig, port=0) as console,
-        mock.patch.object(capture_page, "capture", timed_capture),
-        mock.patch.object(LivePictures, "jpeg", autospec=True, side_effect=LivePictures.jpeg) as shown,
+        mock.patch.object(capture_session, "capture", timed_capture),
+        mock.patch.object(LiveImages, "jpeg", autospec=True, side_effect=LiveImages.jpeg) as shown,
         browser_at(console.url, folder / "profile") as browser,
     ):
         client = Client(console)
@@ -68,7 +68,7 @@ def live(clock: RealClock | None, folder: Path, steps: str = "50", pairs: str = 
             os.killpg(browser, signal.SIGCONT)
             time.sleep(0.5)  # For it to draw the last verdict.
             count = len(seconds)
-            client.post("capture/start", code=PAPER_TARGET, mode="replace")
+            client.begin(PAPER_TARGET, choice="replace")
             while len(seconds) == count:
                 time.sleep(0.1)
 

@@ -33,6 +33,14 @@ def seeded():
         cv2.setRNGSeed(0)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_state_folder(tmp_path_factory):
+    """The console keeps its token there, and the tests must leave the user's alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("MINIMARKET_TEST_DATA")

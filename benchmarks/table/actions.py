@@ -50,10 +50,19 @@ def _dataset_page(inputs: Inputs, large: bool, machine: Machine) -> Iterator[Lin
         yield _action("console: one view", views, partial(client.get, f"dataset/cloud?{folder}&view=9"), SCREEN, 3)
         yield _action("console: fused cloud", views, partial(client.get, f"dataset/cloud?{folder}"), fused, 2)
         remove, restore = (partial(client.post, f"dataset/{verb}") for verb in ("remove", "restore"))
+
+        def last_ticket() -> str:
+            return minimarket.removed_items(dataset)[0].ticket
+
         rounds = [
             (
                 _action("console: remove", items, partial(remove, folder=code), look),
-                _action("console: restore", items, partial(restore, ticket=code), look),
+                _action(
+                    "console: restore",
+                    items,
+                    partial(restore, ticket=last_ticket()),
+                    look,
+                ),
             )
             for _ in range(3)
         ]
@@ -65,21 +74,24 @@ def _jobs(inputs: Inputs, large: bool, machine: Machine) -> Iterator[Line]:
     (_, dataset), code, clock = records(inputs, large), made_up_code(999), {}
     shutil.copytree(inputs.rig(2, 5), inputs.out)
     add_up_delays(clock)
-    jobs = [("doctor", "rig/doctor", {}), ("calibrate", "rig/calibrate", {"square": 35, "paper": "a4"})] * (not large)
+    jobs = [("doctor", {}), ("calibrate", {"square": 35, "paper": "a4"})] * (not large)
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, dataset / code, ignore_errors=True)
         client = _console(stack, dataset, inputs.out / "rig.yaml")
         minimarket.capture(code, inputs.out / "warm", inputs.out / "rig.yaml", steps=1)
 
-        def finish(kind: str, path: str, body: dict) -> None:
-            client.post(path, **body)
+        def finish(kind: str, body: dict) -> None:
+            if kind == "capture":
+                client.begin(**body)
+            else:
+                client.post(f"rig/{kind}", **body)
             if (job := client.job(kind))["state"] != "done":
                 raise RuntimeError(job["error"])
 
-        for kind, path, body in [("capture", "capture/start", {"code": code}), *jobs]:
+        for kind, body in [("capture", {"code": code}), *jobs]:
             size = f"30 views, beside {item_count(large)} items" if kind == "capture" else "2 cameras"
             clock.clear()
-            line = _action(f"console: {kind}", size, partial(finish, kind, path, body), SCREEN)
+            line = _action(f"console: {kind}", size, partial(finish, kind, body), SCREEN)
             yield Line(**vars(line) | clock)
 
 
@@ -94,7 +106,7 @@ def _try_page(inputs: Inputs, large: bool, machine: Machine) -> Iterator[Line]:
         tried = read | machine.multiply(backbone_flops())
         yield _action("console: try a run", size, partial(opened, run=str(run)), tried, 2)
         sheet = opened(run="")
-        edit, label = partial(client.post, sheet=sheet["number"]), sheet["things"][0]["label"]
+        edit, label = partial(client.post, sheet=sheet["number"]), sheet["instances"][0]["label"]
         box = {"code": PAPER_TARGET, "start": (20 * zoom, 20 * zoom), "end": (120 * zoom, 160 * zoom)}
         stroke = {"stroke": [(200 * zoom, 200 * zoom), (260 * zoom, 220 * zoom)], "radius": 9, "erase": False}
         yield _action("console: paint", size, partial(edit, "try/paint", label=label, **stroke), SCREEN, 2)

@@ -24,7 +24,7 @@ def console(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8765,
     host: Annotated[str, typer.Option(help="0.0.0.0 lets in other computers that have the token.")] = "127.0.0.1",
     token: Annotated[
-        str | None, typer.Option(envvar="MINIMARKET_TOKEN", help="Left out, one is made up where one is needed.")
+        str | None, typer.Option(envvar="MINIMARKET_TOKEN", help="Left out, one that only you can read.")
     ] = None,
     shopping_list: Annotated[Path | None, typer.Option("--list", metavar="CSV", help="The items to capture.")] = None,
     scanner: Annotated[str | None, typer.Option(metavar="PORT", help="A barcode scanner's serial port.")] = None,
@@ -32,11 +32,12 @@ def console(
     runs: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="Where to look for runs, if not here.")] = None,
     scenes: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="The same for scenes.")] = None,
     labelled: Annotated[Path, typer.Option(metavar="DIR", help="Where corrected scenes go.")] = Path("labelled-scenes"),
+    recipe: Annotated[Path | None, typer.Option(metavar="YAML", help="Settings for the runs that it teaches.")] = None,
     seed: Seed = 0,
 ) -> None:
     """Serve the operator's web page.
 
-    It captures, tests the rig, browses the dataset and tries a run.
+    It tests the rig, captures items, looks after the dataset, teaches a run and corrects what that finds.
     """
     from minimarket.console.serving import open_console
 
@@ -54,6 +55,7 @@ def console(
             runs=runs or ["."],
             scenes=scenes or ["."],
             labelled=labelled,
+            recipe=recipe,
             seed=seed,
         ) as served,
     ):

@@ -1,11 +1,10 @@
-"""Who may talk to the console: its own page, and beyond this computer only with the token."""
+"""Who may talk to the console: its own page, in a browser that has been given the token."""
 
 import secrets
-from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _HEADERS = {
@@ -17,44 +16,38 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+_COOKIE_SECONDS = 365 * 24 * 3600
 MAX_BODY = 200_000
+UPLOAD = "/api/exchange/upload"
+"""The one route that takes a file, of any size."""
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, address: str, port: int, token: str | None) -> None:
-        self._app, self._token = app, token
-        self._names = {"localhost", "127.0.0.1", "::1", address}
-        self._cookie = f"minimarket-{port}"
+    def __init__(self, app: ASGIApp, port: int, token: str) -> None:
+        self._app, self._token, self._cookie = app, token, f"minimarket-{port}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        invited = self._is_token(request.query_params.get("token", ""))
+
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
                 headers.setdefault("Cache-Control", "no-cache")
+                if invited:
+                    lasting = f"Max-Age={_COOKIE_SECONDS}; Path=/; HttpOnly; SameSite=Lax"
+                    headers.append("Set-Cookie", f"{self._cookie}={self._token}; {lasting}")
             await send(message)
 
-        request = Request(scope)
-        answer = self._stranger(request) or _other_site(request) or _too_long(request) or self._app
+        if invited or self._is_token(request.cookies.get(self._cookie, "")):
+            answer = _other_site(request) or _too_long(request) or self._app
+        else:
+            answer = PlainTextResponse("Open the whole address that the console printed, with its token.", 401)
         await answer(scope, receive, send_guarded)
 
-    def _stranger(self, request: Request) -> Response | None:
-        if self._token is None:
-            # A web site can point its own name at this computer, but cannot then hide that name.
-            if _host_name(request.headers.get("host", "")) in self._names:
-                return None
-            return PlainTextResponse("Open the console at the address that it printed.", 403)
-        if self._is_token(request.query_params.get("token", "")):
-            # Out of the address bar, where it would be seen and bookmarked.
-            welcome = RedirectResponse("/", 303)
-            welcome.set_cookie(self._cookie, self._token, httponly=True, samesite="lax")
-            return welcome
-        if self._is_token(request.cookies.get(self._cookie, "")):
-            return None
-        return PlainTextResponse("Open the whole address that the console printed, with its token.", 401)
-
     def _is_token(self, given: str) -> bool:
-        return secrets.compare_digest(given.encode(errors="replace"), str(self._token).encode())
+        return secrets.compare_digest(given.encode(errors="replace"), self._token.encode())
 
 
 def _other_site(request: Request) -> Response | None:
@@ -67,20 +60,15 @@ def _other_site(request: Request) -> Response | None:
         origin is not None and origin.partition("://")[2] != headers.get("host")
     ):
         return PlainTextResponse("Only the console's own page may do this.", 403)
-    # No browser sends this type to another site without first asking leave, which is never given.
-    if not reading and headers.get("content-type", "").partition(";")[0].strip() != "application/json":
-        return PlainTextResponse("Send application/json.", 415)
+    # No browser sends these types to another site without first asking leave, which is never given.
+    expected = "application/zip" if request.scope["path"] == UPLOAD else "application/json"
+    if not reading and headers.get("content-type", "").partition(";")[0].strip() != expected:
+        return PlainTextResponse(f"Send {expected}.", 415)
     return None
 
 
 def _too_long(request: Request) -> Response | None:
-    if "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > MAX_BODY:
+    length = int(request.headers.get("content-length", 0))
+    if "transfer-encoding" in request.headers or (length > MAX_BODY and request.scope["path"] != UPLOAD):
         return PlainTextResponse(f"Send at most {MAX_BODY:,} bytes, and state how many.", 413)
     return None
-
-
-def _host_name(header: str) -> str | None:
-    try:
-        return urlsplit(f"//{header}").hostname
-    except ValueError:
-        return None

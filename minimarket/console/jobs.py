@@ -1,6 +1,5 @@
-"""Work that holds the rig. It runs on a thread of the console, so no page needs to stay open for it."""
+"""Long work. It runs on threads of the console, so no page needs to stay open for it."""
 
-import itertools
 import threading
 import time
 from collections import deque
@@ -9,39 +8,75 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any, Literal
 
-from minimarket.console.live import LivePictures
-from minimarket.console.replies import for_operator, in_words
+import msgspec
+
+from minimarket.console.live import LiveImages
+from minimarket.console.store import Store, new_number
+from minimarket.console.wording import for_operator, in_words
 from minimarket.core.errors import MinimarketError
 from minimarket.rig.devices import Snapshot
 
-Kind = Literal["capture", "doctor", "calibrate", "look", "follow"]
+Kind = Literal["capture", "doctor", "calibrate", "look", "follow", "teach", "check", "import", "export"]
 State = Literal["running", "pausing", "paused", "asking", "stopping", "done", "stopped", "failed"]
+Work = Callable[["Job"], Any]
 
-_DOING = {"capture": "capturing an item", "doctor": "being tested", "calibrate": "being calibrated"}
-"""The other kinds only show pictures, and give way to any new job."""
+RIG_KINDS: tuple[Kind, ...] = ("capture", "doctor", "calibrate", "look", "follow")
+"""These share the rig. Each other kind runs beside them, one of its own at a time."""
+_BUSY = {
+    "capture": "The rig is capturing an item",
+    "doctor": "The rig is being tested",
+    "calibrate": "The rig is being calibrated",
+    "teach": "A run is being taught",
+    "check": "The dataset is being checked",
+    "import": "An archive is being imported",
+    "export": "An archive is being made",
+}
+"""The kinds that are not here only show images, and give way to any new job."""
 _ENDED = ("done", "stopped", "failed")
-_numbers = itertools.count(time.time_ns() // 1_000_000)
 
 
 class _Stopped(Exception):
     """Unwinds the work, which puts the light out and frees the rig."""
 
 
+class _Outcome(msgspec.Struct):
+    """What a restart keeps of a job."""
+
+    number: int
+    about: dict[str, Any]
+    state: State
+    result: Any
+    error: str
+    notes: list[str]
+
+
 class Job:
     """The rig's `Attendant`, and the `Progress` of whatever it runs."""
 
-    def __init__(self, kind: Kind, work: Callable[["Job"], object], about: object = None) -> None:
-        self.kind, self.about, self.number, self.live = kind, about, next(_numbers), LivePictures()
+    def __init__(self, kind: Kind, about: dict[str, Any] | None = None) -> None:
+        self.kind, self.about, self.number, self.live = kind, about or {}, new_number(), LiveImages()
         self.state: State = "running"
-        self._result: object = None
-        self._error = self._request = self._task = ""
+        self.result: Any = None
+        self.error = self._request = self._task = ""
         self._requests = 0
         self._notes: deque[str] = deque(maxlen=20)
         self._done = self._total = self._brightest = 0.0
         self._pace: deque[tuple[float, float]] = deque(maxlen=30)
         self._idle = 0.0
         self._changed = threading.Condition()
-        self.thread = threading.Thread(target=self._run, args=(work,), name=kind)
+
+    @classmethod
+    def restored(cls, kind: Kind, outcome: _Outcome) -> "Job":
+        """One that was running when the console died counts as stopped."""
+        job = cls(kind, outcome.about)
+        job.number, job.result, job.error = outcome.number, outcome.result, outcome.error
+        job.state = outcome.state if outcome.state in _ENDED else "stopped"
+        job._notes.extend(outcome.notes)
+        return job
+
+    def outcome(self) -> _Outcome:
+        with self._changed:
+            return _Outcome(self.number, self.about, self.state, self.result, self.error, list(self._notes))
 
     @property
     def ended(self) -> bool:
@@ -62,9 +97,9 @@ class Job:
                 "notes": list(self._notes),
                 "request": self._request,
                 "requests": self._requests,
-                "pictures": self.live.numbers(),
-                "result": self._result,
-                "error": self._error,
+                "images": self.live.numbers(),
+                "result": self.result,
+                "error": self.error,
             }
 
     # For the pages.
@@ -142,7 +177,7 @@ class Job:
         (then, before), (now, done) = self._pace[1], self._pace[-1]  # The first stretch includes the start-up.
         return (self._total - done) * (now - then) / (done - before) if done > before else None
 
-    def _run(self, work: Callable[["Job"], object]) -> None:
+    def run(self, work: Work) -> None:
         state: State = "done"
         result, error = None, ""
         try:
@@ -152,49 +187,71 @@ class Job:
         except Exception as fault:  # Whatever it is, the page must hear that the work has ended.
             state, error = "failed", in_words(fault)
         with self._changed:
-            self.state, self._result, self._error = state, result, error
+            self.result, self.error, self.state = result, error, state
 
 
 class Jobs:
-    """One job at a time, and the last of each kind."""
+    """The last job of each kind."""
 
-    def __init__(self) -> None:
-        self.last: dict[Kind, Job] = {}
-        self._starting, self._closed = threading.Lock(), False
+    def __init__(self, store: Store) -> None:
+        outcomes: dict[Kind, _Outcome] = store.read("jobs", dict[Kind, _Outcome], {})
+        self.last = {kind: Job.restored(kind, outcome) for kind, outcome in outcomes.items()}
+        self._store, self._closed = store, False
+        self._threads: dict[Kind, threading.Thread] = {}
+        self._starting, self._saving = threading.Lock(), threading.Lock()
 
-    @property
-    def running(self) -> Job | None:
-        return next((job for job in self.last.copy().values() if not job.ended), None)
+    def rival(self, kind: Kind) -> Job | None:
+        """The running job that one of this kind would collide with."""
+        kinds = RIG_KINDS if kind in RIG_KINDS else (kind,)
+        return next((job for job in self.last.copy().values() if job.kind in kinds and not job.ended), None)
 
-    @property
-    def busy(self) -> str | None:
-        """What the rig is doing, if that must not be disturbed."""
-        return _DOING.get(job.kind) if (job := self.running) else None
+    def busy(self, kind: Kind) -> str | None:
+        """Why a job of this kind cannot start, if so."""
+        return _BUSY.get(job.kind) if (job := self.rival(kind)) else None
 
-    def refuse_if_busy(self) -> None:
-        if doing := self.busy:
-            raise MinimarketError(f"The rig is {doing}. Wait for that to end, or stop it.")
+    def refuse_if_busy(self, kind: Kind) -> None:
+        if cause := self.busy(kind):
+            raise MinimarketError(f"{cause}. Wait for that to end, or stop it.")
 
-    def start(self, kind: Kind, work: Callable[[Job], object], about: object = None) -> Job:
+    def start(self, kind: Kind, work: Work, about: dict[str, Any] | None = None) -> Job:
+        def run() -> None:
+            job.run(work)
+            self._save()
+
         with self._starting:
             if self._closed:
                 raise MinimarketError("The console is closing. Start it again.")
-            self.refuse_if_busy()
-            self._end()
-            job = self.last[kind] = Job(kind, work, about)
-            job.thread.start()
+            self.refuse_if_busy(kind)
+            if rival := self.rival(kind):
+                self._end(rival)
+            job = self.last[kind] = Job(kind, about)
+            self._save()
+            self._threads[kind] = threading.Thread(target=run, name=kind)
+            self._threads[kind].start()
             return job
 
     def numbered(self, number: int) -> Job | None:
         return next((job for job in self.last.copy().values() if job.number == number), None)
 
+    def dismiss(self, job: Job) -> None:
+        with self._starting:
+            if job.ended and self.last.get(job.kind) is job:
+                del self.last[job.kind]
+                self._save()
+
     def close(self) -> None:
         """Return once the rig is safe."""
         with self._starting:
             self._closed = True
-            self._end()
+            for job in self.last.values():
+                job.stop()
+            for thread in self._threads.values():
+                thread.join()
 
-    def _end(self) -> None:
-        if job := self.running:
-            job.stop()
-            job.thread.join()
+    def _end(self, job: Job) -> None:
+        job.stop()
+        self._threads[job.kind].join()
+
+    def _save(self) -> None:
+        with self._saving:
+            self._store.write("jobs", {kind: job.outcome() for kind, job in self.last.copy().items() if kind in _BUSY})

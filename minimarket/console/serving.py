@@ -2,7 +2,6 @@
 
 import ipaddress
 import re
-import secrets
 import socket
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,14 +12,23 @@ from pathlib import Path
 import uvicorn
 from starlette.types import ASGIApp
 
+from minimarket.console.access_token import access_token
+from minimarket.console.annotation import Annotation
 from minimarket.console.app import build_app, state_routes
-from minimarket.console.capture_page import Desk, capture_routes
+from minimarket.console.capture_page import capture_routes
+from minimarket.console.capture_session import CaptureSession
+from minimarket.console.dataset_cache import DatasetCache
 from minimarket.console.dataset_page import dataset_routes
+from minimarket.console.discovery import Places
+from minimarket.console.exchange_page import exchange_routes
 from minimarket.console.guard import Guard
+from minimarket.console.integrity import Integrity
 from minimarket.console.jobs import Jobs
 from minimarket.console.rig_page import rig_routes
-from minimarket.console.shelf import Shelf
-from minimarket.console.try_page import Easel, Places, try_routes
+from minimarket.console.serial_scans import SerialScans
+from minimarket.console.store import Store
+from minimarket.console.teach_page import teach_routes
+from minimarket.console.try_page import LoadedRuns, try_routes
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
 from minimarket.rig.assembly import signals_unwind
@@ -29,7 +37,7 @@ from minimarket.rig.assembly import signals_unwind
 @dataclass(frozen=True)
 class Console:
     url: str
-    """With the token, if there is one."""
+    """With the token."""
     port: int
     _server: threading.Thread
 
@@ -53,37 +61,45 @@ def open_console(
     runs: Sequence[PathLike] = (".",),
     scenes: Sequence[PathLike] = (".",),
     labelled: PathLike = "labelled-scenes",
+    recipe: PathLike | None = None,
     seed: int = 0,
 ) -> Iterator[Console]:
     """Serve the operator's web page. Leaving the block stops any capture, puts the light out and frees the port.
 
-    Port 0 takes a free one. On any `host` but loopback a token is needed, and one is made up if none is given.
-    `runs` and `scenes` are the folders in which the Try it page looks, and it saves into `labelled`.
+    Port 0 takes a free one. Every request needs the `token`; left out, it is one that only this user can read.
+    `runs` and `scenes` are the folders in which the pages look. New runs go into the first of `runs`, trained by
+    `recipe`, and corrected scenes into `labelled`.
     """
-    if token is not None and not re.fullmatch(r"[A-Za-z0-9_-]{16,200}", token):
-        raise MinimarketError("--token: give 16 to 200 letters, digits, _ and -, or leave it out to have one made up.")
-    shelf, jobs = Shelf(Path(dataset)), Jobs()
-    shelf.read()  # The first listing of a large dataset reads every record, and no page should wait for that.
-    places = Places(shelf.path, _folders(runs, "--runs"), _folders(scenes, "--scenes"), Path(labelled))
-    desk = Desk(shelf, rig, jobs, Path(shopping_list) if shopping_list else None, seed)
+    token, items = access_token(token), DatasetCache(Path(dataset))
+    items.read()  # The first listing of a large dataset reads every record, and no page should wait for that.
+    places = Places(items.path, _folders(runs, "--runs"), _folders(scenes, "--scenes"), Path(labelled))
+    if recipe is not None and not Path(recipe).is_file():
+        raise MinimarketError(f"--recipe: {recipe} is not a file. Give a YAML file of spotter's settings.")
+    store = Store(items.path, rig)
+    jobs, loaded = Jobs(store), LoadedRuns(places)
+    session = CaptureSession(items, rig, jobs, store, Path(shopping_list) if shopping_list else None, seed)
+    scans = SerialScans(lambda text: session.scan(text, burst=text))
+    integrity = Integrity(items, store, lambda: jobs.busy("capture"))
+    annotation = Annotation(store, places.labelled, loaded.outline)
     app = build_app(
-        state_routes(shelf, rig, jobs, desk),
-        capture_routes(desk, shelf),
-        rig_routes(rig, shelf.path, jobs, seed),
-        dataset_routes(shelf),
-        try_routes(places, rig, Easel(shelf.names), jobs, seed),
+        state_routes(rig, items, store, jobs, session, scans, integrity, annotation),
+        capture_routes(session, items),
+        rig_routes(rig, items.path, jobs, store, seed),
+        dataset_routes(items, integrity, jobs),
+        exchange_routes(items, jobs, store),
+        teach_routes(places, items, integrity, jobs, Path(recipe) if recipe else None, seed),
+        try_routes(places, rig, items, loaded, annotation, jobs, session.mesh, seed),
     )
     with ExitStack() as stack:
         stack.enter_context(signals_unwind())
         listener = stack.enter_context(_listen(host, port))
         address, port = listener.getsockname()[:2]
-        if not ipaddress.ip_address(address).is_loopback:
-            token = token or secrets.token_urlsafe(18)
         if scanner:
-            stack.enter_context(desk.listening(scanner, baud))
-        server = stack.enter_context(_serving(Guard(app, address, port, token), listener))
+            stack.enter_context(scans.listening(scanner, baud))
+        stack.enter_context(integrity.running())
+        server = stack.enter_context(_serving(Guard(app, port, token), listener))
         stack.callback(jobs.close)  # The first thing on the way out.
-        yield Console(f"http://{_name(address)}:{port}/" + (f"?token={token}" if token else ""), port, server)
+        yield Console(f"http://{_name(address)}:{port}/?token={token}", port, server)
 
 
 def _folders(given: Sequence[PathLike], option: str) -> list[Path]:

@@ -1,185 +1,191 @@
-"""The Try it page: see what a run finds, correct it, and keep it as a labelled scene."""
+"""The Try it page's routes: see what a run finds, correct it, and keep it as a labelled scene."""
 
-import itertools
-import re
 import threading
-import time
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
-from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from fastapi import APIRouter, Body, Response
 from pydantic import Field
 
-from minimarket.console.correcting import Corrections, Mark
-from minimarket.console.finding import find_runs, find_scenes
+from minimarket.console.annotation import Annotation, Sheet
+from minimarket.console.corrections import IGNORED, Corrections
+from minimarket.console.dataset_cache import DatasetCache
+from minimarket.console.discovery import Places, is_labelled
 from minimarket.console.jobs import Job, Jobs
-from minimarket.console.replies import jpeg, reply
+from minimarket.console.replies import Flag, Number, Text, chosen, jpeg, reply
+from minimarket.console.stream import SIMULATED, Stream, cameras, simulated_results
+from minimarket.console.wording import counted, in_words
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike
 from minimarket.core.frame import Frame
 from minimarket.core.scene import Scene, read_scene
-from minimarket.following import CAMERA, follow
+from minimarket.dataset.index import stamp
+from minimarket.following import follow
 from minimarket.pipeline import runs
-from minimarket.pipeline.drawing import label_color
 from minimarket.pipeline.evaluate import score_result
 from minimarket.pipeline.finder import Finder, load_run
 from minimarket.pipeline.result import Result
-from minimarket.rig.config import read_rig
 
-FOLLOW_SECONDS = 600
-
-Text = Annotated[str, Body(embed=True, max_length=4096)]
-Number = Annotated[int, Body(embed=True)]
 _Pixel = Annotated[int, Field(ge=-50_000, le=50_000)]
 Place = Annotated[tuple[_Pixel, _Pixel], Body()]
+Discard = Annotated[int | None, Body(embed=True)]
 
 
-@dataclass(frozen=True)
-class Places:
-    """Where runs and scenes are looked for, and where labelled scenes go."""
+class LoadedRuns:
+    """The run in use. While it is being taught, it goes on as it was."""
 
-    dataset: Path
-    runs: Sequence[Path]
-    scenes: Sequence[Path]
-    labelled: Path
+    def __init__(self, places: Places) -> None:
+        self._places, self._lock = places, threading.Lock()
+        self._loaded: tuple[Path, list[int], Finder] | None = None
+
+    def get(self, name: str) -> Finder:
+        folder = chosen(name, self._places.runs())
+        with self._lock:
+            changed, loaded = stamp(str(folder / runs.RECORD)), self._loaded
+            if not loaded or loaded[0] != folder or (loaded[1] != changed and runs.open_run(folder).record.finished):
+                loaded = self._loaded = folder, changed, load_run(folder)
+            return loaded[2]
+
+    def outline(self, name: str, frame: Frame) -> np.ndarray:
+        outline = getattr(self.get(name), "outline", None)
+        return outline(frame) if outline else np.empty(0)
 
 
-@dataclass
-class _Sheet:
-    number: int
-    name: str
-    corrections: Corrections
-    items: Mapping[str, str]
-    """What a thing may be called: keys and names."""
-    remark: str
-    unsaved: bool = False
+def try_routes(
+    places: Places,
+    rig: PathLike,
+    dataset: DatasetCache,
+    loaded: LoadedRuns,
+    annotation: Annotation,
+    jobs: Jobs,
+    mesh_of: Callable[[str], Path | None],
+    seed: int,
+) -> APIRouter:
+    routes, stream = APIRouter(prefix="/api/try"), Stream()
 
-    def summary(self) -> dict[str, Any]:
-        corrections = self.corrections
-        things = [
-            vars(mark) | {"label": label, "color": label_color(label), "outlines": corrections.outlines(label)}
-            for label, mark in corrections.marks.items()
-        ]
-        height, width = corrections.labels.shape
-        shown = {"things": things, "width": width, "height": height, "can_undo": corrections.can_undo}
-        return vars(self) | shown | {"corrections": None}
+    def item_names() -> dict[str, str]:
+        """What an instance may be called, as of now."""
+        known = {key: name for run in places.open_runs()[0].values() for key, name in run.record.items.items()}
+        return known | dataset.names()
 
-    def item(self, code: str) -> str:
-        if code not in self.items:
+    def as_item(code: str) -> str:
+        if code != IGNORED and code not in annotation.names() and code not in item_names():
             raise MinimarketError("Choose which item it is. One that is not listed has to be captured first.")
         return code
 
-
-class Easel:
-    """The one scene that is being corrected. It outlives a reload of the page."""
-
-    def __init__(self, dataset_names: Callable[[], Mapping[str, str]]) -> None:
-        self._dataset_names, self._lock = dataset_names, threading.Lock()
-        self._numbers = itertools.count(time.time_ns() // 1_000_000)
-        self.sheet: _Sheet | None = None
-
-    def show_result(self, result: Result, finder: Finder) -> None:
-        scene, remark = result.scene, ""
-        if scene.labels is not None and (present := score_result(result, finder.names).present):
-            iou = np.mean([sighting.iou for sighting in present])
-            remark = f"Against the scene's own labels, the run has an IoU of {iou:.2f}."
-        marks = {thing.label: Mark(thing.code, thing.score) for thing in result.things}
-        self._show(scene, result.labels, marks, remark, finder)
-
-    def show_own_labels(self, scene: Scene) -> None:
-        labels = np.zeros(len(scene.cloud), np.uint16) if scene.labels is None else scene.labels
-        marks = {label: Mark(code) for label, code in scene.items.items() if label and (labels == label).any()}
-        self._show(scene, labels, marks, "", None)
-
-    @contextmanager
-    def editing(self, number: int) -> Iterator[_Sheet]:
-        with self._lock:
-            if self.sheet is None or self.sheet.number != number:
-                raise MinimarketError("Another tab has opened another scene. Reload this page.")
-            yield self.sheet
-
-    def _show(
-        self, scene: Scene, labels: np.ndarray, marks: dict[int, Mark], remark: str, finder: Finder | None
-    ) -> None:
-        assert isinstance(scene.data, Frame)
-        corrections = Corrections(scene.data, labels, marks, getattr(finder, "outline", None))
-        items = {code: code for code in scene.items.values()} | dict(finder.names if finder else {})
-        with self._lock:
-            self.sheet = _Sheet(
-                next(self._numbers), scene.name, corrections, {**items, **self._dataset_names()}, remark
-            )
-
-
-def try_routes(places: Places, rig: PathLike, easel: Easel, jobs: Jobs, seed: int) -> APIRouter:
-    routes = APIRouter(prefix="/api/try")
-
-    def all_scenes() -> dict[str, Path]:
-        return find_scenes([places.labelled, *places.scenes], places.dataset)
-
-    def chosen_run(name: str) -> Finder:
-        folder = _chosen(name, find_runs(places.runs, places.dataset))
-        return _loaded(folder, (folder / runs.RECORD).stat().st_mtime_ns)
+    def stop_camera() -> None:
+        if (job := jobs.rival("follow")) and job.kind == "follow":
+            job.stop()
 
     @routes.get("")
     def choices() -> Response:
-        listed = {}
-        for name, folder in find_runs(places.runs, places.dataset).items():
-            with suppress(MinimarketError, OSError):
-                record = runs.open_run(folder).record
-                listed[name] = {"model": record.model, "items": len(record.items), "finished": record.finished}
-        return reply({"runs": listed, "scenes": list(all_scenes()), "cameras": _cameras(rig), "places": places})
+        opened, problems = places.open_runs()
+        listed = {
+            name: {"model": run.record.model, "items": len(run.record.items), "finished": run.record.finished}
+            for name, run in opened.items()
+        }
+        scenes, sources = {name: is_labelled(path) for name, path in places.scenes().items()}, {}
+        try:
+            sources = cameras(rig)
+        except MinimarketError as error:
+            problems.append(in_words(error))
+        return reply(
+            {"runs": listed, "problems": problems, "scenes": scenes, "cameras": sources, "names": item_names()}
+        )
 
     @routes.get("/sheet")
     def sheet() -> Response:
-        return reply(easel.sheet and easel.sheet.summary())
+        return reply(annotation.summary())
 
-    @routes.get("/picture")
-    def picture(sheet: int) -> Response:
-        with easel.editing(sheet) as shown:
-            return jpeg(shown.corrections.frame.color, 92)
+    @routes.get("/image")
+    def image(sheet: int) -> Response:
+        return jpeg(annotation.image(sheet), 92)
 
     @routes.post("/open")
-    def open_scene(run: Text, scene: Text) -> Response:
-        framed = _as_frame(read_scene(_chosen(scene, all_scenes())))
-        if run:
-            finder = chosen_run(run)
-            easel.show_result(finder.label(framed), finder)
+    def open_scene(run: Text, scene: Text, afresh: Flag = False, discard: Discard = None) -> Response:
+        """A labelled scene opens with its own labels, unless the run's result is asked for `afresh`."""
+        path = chosen(scene, places.scenes())
+        annotation.ask_if_unsaved(discard)
+        framed, finder = _as_frame(read_scene(path)), loaded.get(run) if run else None
+        result, has_labels = finder and finder.label(framed), framed.labels is not None
+        opened = Sheet(name=framed.name, run=run, source=scene, origin="labels", labelled=has_labels)
+        opened.names = {code: code for code in framed.items.values()} | dict(finder.names if finder else {})
+        opened.saved_as = path.name if path.parent.resolve() == places.labelled.resolve() else None
+        opened.remark = _score(result, finder) if result and finder and has_labels else ""
+        if result and (afresh or not has_labels):
+            opened.origin = "run"
+            annotation.show_result(result, opened, discard)
         else:
-            easel.show_own_labels(framed)
+            annotation.show_labels(framed, opened, discard)
+        stop_camera()
         return sheet()
 
     @routes.post("/follow")
-    def follow_camera(run: Text, camera: Text) -> None:
-        if camera not in _cameras(rig) or not run:
-            raise MinimarketError("Choose a run and a camera from the lists.")
-        jobs.start("follow", lambda job: _follow(chosen_run(run), camera, easel, job, seed))
+    def follow_camera(run: Text, camera: Text, discard: Discard = None) -> None:
+        nonlocal stream
+        if camera not in cameras(rig) or not run:
+            raise MinimarketError("A camera needs a run to find the items. Choose one, or teach one on the Teach page.")
+        jobs.refuse_if_busy("follow")
+        annotation.ask_if_unsaved(discard)
+        finder = loaded.get(run)
+        annotation.close(discard)
+        own = stream = Stream()
 
-    def edit(number: int, change: Callable[[_Sheet], int | None]) -> Response:
-        with easel.editing(number) as shown:
-            chosen, shown.unsaved = change(shown), True
-            return reply(shown.summary() | {"chosen": chosen})
+        def work(job: Job) -> None:
+            simulated = simulated_results(finder, dataset, mesh_of, job, seed)
+            try:
+                own.watch(simulated if camera == SIMULATED else follow(finder, camera), job)
+            finally:  # The camera failed, timed out or gave way. What it last showed can still be corrected.
+                if own is stream and annotation.status() is None and (last := own.sent()):
+                    with suppress(MinimarketError):
+                        keep(last, job)
+
+        jobs.start("follow", work, {"run": run, "source": camera})
+
+    def keep(result: Result, job: Job) -> None:
+        run, source = job.about["run"], job.about["source"]
+        name = f"{source.partition(':')[0]}-{datetime.now():%Y%m%d-%H%M%S}"
+        frozen = Sheet(name=name, run=run, source=source, origin="run")
+        frozen.names = {each.code: each.name for each in result.things}
+        annotation.show_result(result, frozen)
+
+    @routes.get("/frame")
+    def frame(after: int = 0) -> Response:
+        if (newest := stream.newest(after)) is None:
+            return Response(status_code=204)
+        return Response(newest[1], 200, {"Cache-Control": "no-store", "X-Frame": str(newest[0])}, "image/jpeg")
+
+    @routes.post("/freeze")
+    def freeze(frame: Number) -> Response:
+        if (job := jobs.last.get("follow")) is None or (result := stream.sent(frame)) is None:
+            raise MinimarketError("That frame has gone by. Press Freeze again.")
+        keep(result, job)
+        job.stop()
+        return sheet()
+
+    def edit(number: int, edit_id: str, change: Callable[[Corrections], int | None]) -> Response:
+        added = annotation.edit(number, edit_id, change)
+        return reply((annotation.summary() or {}) | {"added": added})
 
     @routes.post("/add")
-    def add(sheet: Number, code: Text, start: Place, end: Place) -> Response:
-        return edit(sheet, lambda shown: shown.corrections.add(shown.item(code), start, end))
+    def add(sheet: Number, code: Text, start: Place, end: Place, edit_id: Text = "") -> Response:
+        return edit(sheet, edit_id, lambda corrections: corrections.add(as_item(code), start, end))
 
     @routes.post("/rename")
-    def rename(sheet: Number, label: Number, code: Text) -> Response:
-        return edit(sheet, lambda shown: shown.corrections.rename(label, shown.item(code)))
+    def rename(sheet: Number, label: Number, code: Text, edit_id: Text = "") -> Response:
+        return edit(sheet, edit_id, lambda corrections: corrections.rename(label, as_item(code)))
 
     @routes.post("/remove")
-    def remove(sheet: Number, label: Number) -> Response:
-        return edit(sheet, lambda shown: shown.corrections.remove(label))
+    def remove(sheet: Number, label: Number, edit_id: Text = "") -> Response:
+        return edit(sheet, edit_id, lambda corrections: corrections.remove(label))
 
     @routes.post("/join")
-    def join(sheet: Number, label: Number, other: Number) -> Response:
-        return edit(sheet, lambda shown: shown.corrections.join(label, other))
+    def join(sheet: Number, label: Number, other: Number, edit_id: Text = "") -> Response:
+        return edit(sheet, edit_id, lambda corrections: corrections.join(label, other))
 
     @routes.post("/paint")
     def paint(
@@ -187,39 +193,29 @@ def try_routes(places: Places, rig: PathLike, easel: Easel, jobs: Jobs, seed: in
         label: Number,
         stroke: Annotated[list[tuple[_Pixel, _Pixel]], Body(min_length=1)],
         radius: Annotated[int, Body(ge=1, le=1000)],
-        erase: Annotated[bool, Body()],
+        erase: Flag,
+        edit_id: Text = "",
     ) -> Response:
-        return edit(sheet, lambda shown: shown.corrections.paint(label, stroke, radius, erase))
+        return edit(sheet, edit_id, lambda corrections: corrections.paint(label, stroke, radius, erase))
 
     @routes.post("/undo")
-    def undo(sheet: Number) -> Response:
-        return edit(sheet, lambda shown: shown.corrections.undo())
+    def undo(sheet: Number, edit_id: Text = "") -> Response:
+        return edit(sheet, edit_id, Corrections.undo)
+
+    @routes.post("/redo")
+    def redo(sheet: Number, edit_id: Text = "") -> Response:
+        return edit(sheet, edit_id, Corrections.redo)
 
     @routes.post("/save")
-    def save(sheet: Number, name: Text) -> Response:
-        if not re.fullmatch(r"\w(?:[\w .()-]{0,58}[\w)])?", name := name.strip()):
-            raise MinimarketError("Name the scene with up to 60 letters, digits, spaces and hyphens.")
-        with easel.editing(sheet) as shown:
-            shown.corrections.save(places.labelled / name)
-            shown.unsaved = False
-            return reply(shown.summary() | {"saved": places.labelled / name})
+    def save(sheet: Number, name: Text, replace: Flag = False) -> Response:
+        annotation.save(sheet, name, replace)
+        return reply(annotation.summary())
 
     return routes
 
 
-def _chosen(name: str, listed: Mapping[str, Path]) -> Path:
-    if name not in listed:
-        raise MinimarketError(f"{name}: is not in the list any more. Reload the page, and choose again.")
-    return listed[name]
-
-
-@lru_cache(maxsize=1)
-def _loaded(folder: Path, changed: int) -> Finder:
-    return load_run(folder)
-
-
 def _as_frame(scene: Scene) -> Scene:
-    """Labels are kept as a picture, so a cloud is first turned back into the frame that its camera saw."""
+    """Labels are kept as an image, so a cloud is first turned back into the frame that its camera saw."""
     if isinstance(scene.data, Frame):
         return scene
     from minimarket.core.reproject import framed
@@ -229,39 +225,7 @@ def _as_frame(scene: Scene) -> Scene:
     return Scene(scene.name, seen.frame)
 
 
-_SIMULATED = "simulated"
-
-
-def _cameras(rig: PathLike) -> dict[str, str]:
-    """Sources of frames, and what the page calls them."""
-    config = read_rig(rig)
-    own = {f"{CAMERA}:{each.serial}": f'Camera "{each.name}"' for each in config.cameras if each.driver == "realsense"}
-    return own or {CAMERA: "The camera that is plugged in"} | (
-        {_SIMULATED: "A simulated camera"} if config.simulated else {}
-    )
-
-
-def _follow(finder: Finder, source: str, easel: Easel, job: Job, seed: int) -> None:
-    """The frame on show when it ends is the one to correct."""
-    last, end = None, time.monotonic() + FOLLOW_SECONDS
-    results = _simulated(finder, job, seed) if source == _SIMULATED else follow(finder, source)
-    try:
-        with closing(results):
-            for last in results:
-                job.live.show(CAMERA, last.picture(), width=960)
-                job.rest(0)
-                if time.monotonic() > end:
-                    break
-    finally:
-        if last:
-            name = f"{source.partition(':')[0]}-{datetime.now():%Y%m%d-%H%M%S}"
-            easel.show_result(Result(Scene(name, last.scene.data), last.labels, last.things), finder)
-
-
-def _simulated(finder: Finder, job: Job, seed: int) -> Generator[Result, None, None]:
-    from minimarket.core.code import as_code
-    from minimarket.rig.sim.scenes import make_scene
-
-    for number in itertools.count(seed):
-        yield finder.label(make_scene(filter(as_code, finder.names), number))
-        job.rest(2)
+def _score(result: Result, finder: Finder) -> str:
+    present = score_result(result, finder.names).present
+    copies, matched = sum(each.copies for each in present), sum(each.matched for each in present)
+    return f"Of the {counted(copies, 'labelled item')} here that it knows, the run finds {matched:,}."

@@ -1,42 +1,48 @@
-// Every camera's newest picture.
-import { address } from "./api.js";
-import { changes, checked, fill, h, say } from "./dom.js";
+// Every camera's newest image.
+import { address, app, post } from "./api.js";
+import { Button, Dialog, Switch } from "./controls.js";
+import { steer } from "./job.js";
+import { html, useLayoutEffect, useRef, useState } from "./ui.js";
 
-/** Point `image` at a camera's newest picture. One that is still loading is left alone, so a slow link skips some. */
-export function showLive(image, job, camera, depth = false) {
-  const picture = job?.pictures[camera];
-  if (!picture) return image.removeAttribute("src");
-  if (document.hidden) return;
-  const source = address(`jobs/${job.number}/pictures/${camera}`, { depth, picture });
-  if (image.complete && image.getAttribute("src") !== source) image.src = source;
+const SHOWING = ["capture", "doctor", "calibrate", "look"];
+
+export const toggleLook = (state) => (state.running === "look" ? steer(state.jobs.look, "stop") : post("rig/look"));
+
+/** One that is still loading is left alone, so a slow link skips some. */
+function LiveImage({ job, camera, depth, large = false }) {
+  const element = useRef();
+  useLayoutEffect(() => {
+    const [image, newest] = [element.current, job?.images[camera]];
+    if (!newest) return void image.removeAttribute("src");
+    const source = address(`jobs/${job.number}/images/${camera}`, { depth, large, newest });
+    if (!document.hidden && image.complete && image.getAttribute("src") !== source) image.src = source;
+  });
+  return html`<img ref=${element} alt="Camera ${camera}" />`;
 }
 
-export class CameraGrid {
-  constructor(element, mostColumns, ...buttons) {
-    Object.assign(this, { mostColumns, namesChanged: changes(), images: new Map() });
-    const choice = (value, checked) => h("label", {}, h("input", { type: "radio", name: element.id, value, checked }), value);
-    this.kind = h("fieldset", { className: "switch" }, choice("Colour", true), choice("Depth", false));
-    this.kind.onchange = () => this.update(this.state);
-    this.remark = h("span", { className: "quiet" });
-    this.grid = h("div", { className: "cameras" });
-    const heading = h("h2", { className: "grow" }, "Cameras ", this.remark);
-    fill(element, h("div", { className: "row" }, heading, buttons, this.kind), this.grid);
-  }
-
-  update(state) {
-    this.state = state;
-    if (this.namesChanged(state.cameras)) this.build(state.cameras);
-    const jobs = Object.values(state.jobs).filter((job) => job.kind !== "follow");
-    const job = jobs.sort((a, b) => b.number - a.number)[0];
-    const live = job && !job.ended;
-    this.grid.classList.toggle("old", !live);
-    say(this.remark, !live ? "off" : ["paused", "asking"].includes(job.state) ? "last pictures" : "live");
-    for (const [camera, image] of this.images) showLive(image, job, camera, checked(this.kind) === "Depth");
-  }
-
-  build(names) {
-    this.images = new Map(names.map((name) => [name, h("img", { alt: `Camera ${name}` })]));
-    this.grid.style.setProperty("--columns", Math.max(2, Math.min(this.mostColumns, Math.ceil(Math.sqrt(names.length)))));
-    fill(this.grid, [...this.images].map(([name, image]) => h("figure", {}, image, h("figcaption", {}, name))));
-  }
+export function Cameras({ id, state, mostColumns, children }) {
+  const [[kind, setKind], [enlarged, enlarge]] = [useState("color"), useState(null)];
+  const job = SHOWING.map((name) => state.jobs[name]).filter(Boolean).sort((a, b) => b.number - a.number)[0];
+  const live = job && !job.ended && !app.offline;
+  const remark = app.offline ? "" : !live ? "off" : ["paused", "asking"].includes(job.state) ? "last pictures" : "live";
+  const columns = Math.max(2, Math.min(mostColumns, Math.ceil(Math.sqrt(state.cameras.length))));
+  const kinds = (name) => html`<${Switch} name=${name} options=${{ color: "Colour", depth: "Depth" }} value=${kind} onChange=${setKind} />`;
+  return html`
+    <section id=${id} class="card">
+      <div class="row"><h2 class="grow">Cameras <span class="quiet">${remark}</span></h2>${children}${kinds("Kind of picture")}</div>
+      <div class="cameras ${live ? "" : "old"}" style=${{ "--columns": columns }}>
+        ${state.cameras.map((camera) => html`
+          <button type="button" key=${camera} class="camera" title="Enlarge" disabled=${!job?.images[camera]} onClick=${() => enlarge(camera)}>
+            <${LiveImage} job=${job} camera=${camera} depth=${kind === "depth"} /><span>${camera}</span>
+          </button>`)}
+      </div>
+      ${enlarged && html`
+        <${Dialog} id="enlarged" aria-label="Camera ${enlarged}" onClose=${() => enlarge(null)}>
+          <div class="row">
+            <h1 class="grow">Camera ${enlarged} <span class="quiet">${remark}</span></h1>
+            ${kinds("Kind of large picture")}<${Button} shortcut="Esc" onClick=${() => enlarge(null)}>Close<//>
+          </div>
+          <${LiveImage} job=${job} camera=${enlarged} depth=${kind === "depth"} large />
+        <//>`}
+    </section>`;
 }

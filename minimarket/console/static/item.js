@@ -1,97 +1,120 @@
-// One item, as a cloud: fused, or view by view.
-import { address, attempt, get, post } from "./api.js";
+// One item: its cloud, fused or view by view, what is wrong with it, and what can be done with it.
+import { address, app, get, post, useLoaded } from "./api.js";
 import { CloudView, fetchCloud } from "./cloud.js";
-import { $, checked, counted, fill, number, say } from "./dom.js";
+import { Button, Dialog, Repeater, Switch, useAction } from "./controls.js";
+import { counted, html, itemLink, Message, number, useLayoutEffect, useRef, useState } from "./ui.js";
 
-const viewer = new CloudView($("cloud"));
-let item = null;
-let opened = 0;
-let fitted = false;
-let loading = false;
-let shown = null;
-
-export async function openItem(folder, view, remove) {
-  const turn = ++opened;
-  item = null;
-  viewer.show(null);
-  say($("item-name"), "Loading…");
-  for (const id of ["item-code", "item-facts", "cloud-facts", "item-error"]) say($(id), "");
-  for (const id of ["view-controls", "view-picture", "cloud-kind", "pose", "capture-again"]) $(id).hidden = true;
-  $("remove").onclick = () => attempt($("item-error"), () => remove(folder));
-  if (!$("item").open) $("item").showModal();
-  let found;
-  await attempt($("item-error"), async () => (found = await get("dataset/item", { folder })));
-  if (turn !== opened) return;
-  say($("item-name"), found?.name ?? folder);
-  if (!found) return;
-  [item, fitted, shown] = [found, false, null];
-  const flagged = item.views.filter(({ flags }) => flags.length).length;
-  const facts = [counted(item.views.length, "view"), item.fusable.length > 1 && `${item.fusable.length} poses`, flagged && `${number(flagged)} flagged`];
-  say($("item-code"), item.code);
-  say($("item-facts"), [...facts, !item.complete && "unfinished", item.simulated && "simulated"].filter(Boolean).join(", "));
-  $("capture-again").hidden = !item.code;
-  $("next-flagged").hidden = !flagged;
-  $("cloud-kind").hidden = !item.views.length;
-  fill($("pose"), item.fusable.map((pose) => new Option(`Pose ${pose}`, pose)));
-  Object.assign($("view"), { max: item.views.length - 1, value: view ?? 0 });
-  $("cloud-kind").querySelector(`[value=${view === null && item.fusable.length ? "fused" : "view"}]`).checked = true;
-  if (item.views.length) showCloud();
+export function ItemDialog({ state, folder, view, onClose, onRemoved }) {
+  const { data: item, error } = useLoaded(() => get("dataset/item", { folder }), [state.revision]);
+  const { data: problems } = useLoaded(() => get("dataset/problems", { folder }), [state.revision]);
+  const [[renaming, setRenaming], closed] = [useState(false), useRef(false)];
+  const close = () => closed.current || ((closed.current = true), onClose());
+  const remove = async () => {
+    const removed = await post("dataset/remove", { folder });
+    close();
+    onRemoved(removed);
+  };
+  const captureAgain = async () => {
+    await post("capture/scan", { text: item.code });
+    const { number: waiting, name } = app.state.waiting;
+    if (repairable) await post("capture/amend", { waiting, name, choice: "replace" });
+    location.replace("#capture");
+  };
+  const repairable = item?.state !== "unfinished" && problems?.some(({ kind }) => ["missing", "damaged"].includes(kind));
+  return html`
+    <${Dialog} id="item" aria-labelledby="item-name" onClose=${close}>
+      <div class="row">
+        <div class="grow"><p class="overline digits">${item?.code}</p><h1 id="item-name">${item?.name ?? (error ? folder : "Loading…")}</h1></div>
+        <${Button} shortcut="Esc" onClick=${close}>Close<//>
+      </div>
+      <${Message} tone="fault" text=${error} />
+      ${renaming && item && html`<${Rename} item=${item} onDone=${() => setRenaming(false)} />`}
+      ${problems?.length > 0 && html`
+        <div id="problems" class="message fault row">
+          <div class="grow">${problems.map(({ text }) => html`<p>${text}</p>`)}</div>
+          ${repairable && html`<${Button} onClick=${() => post("dataset/repair", { folder })}>Do without those views<//>`}
+        </div>`}
+      ${item && html`
+        <${Viewer} key=${item.stamp} item=${item} first=${view}>
+          ${item.retaken.map((pose) => html`
+            <${Button} onClick=${() => post("dataset/swap-pose", { folder, pose })}>Swap pose ${pose} for its earlier take<//>`)}
+          <div class="row last">
+            ${item.state !== "unreadable" && html`<${Button} disabled=${renaming} onClick=${() => setRenaming(true)}>Rename<//>`}
+            ${item.code && item.state !== "unreadable" && html`<${Button} onClick=${captureAgain}>Capture again<//>`}
+            <${Button} class="danger" onClick=${remove}>Remove<//>
+          </div>
+        <//>`}
+    <//>`;
 }
 
-/** Says whether an item was on show. */
-export function closeItem() {
-  const wasShown = opened > 0 && item !== undefined;
-  item = undefined;
-  opened += wasShown;
-  $("item").close();
-  return wasShown;
+function Rename({ item, onDone }) {
+  const [[name, setName], [code, setCode], [run], field] = [useState(item.name), useState(item.code ?? ""), useAction(), useRef()];
+  useLayoutEffect(() => (field.current.focus(), field.current.select()), []);
+  const rename = async () => {
+    const { folder } = await post("dataset/rename", { folder: item.folder, name, code });
+    onDone();
+    if (folder !== item.folder) location.replace(itemLink(folder));
+  };
+  return html`
+    <div id="rename" class="row">
+      <label class="grow">Name
+        <input ref=${field} maxlength="200" value=${name} onInput=${(event) => setName(event.target.value)} onKeyDown=${(event) => event.key === "Enter" && run(rename)} />
+      </label>
+      <label>Barcode <input class="digits" inputmode="numeric" maxlength="100" value=${code} onInput=${(event) => setCode(event.target.value)} /></label>
+      <${Button} class="primary" onClick=${rename}>Save<//><${Button} onClick=${onDone}>Cancel<//>
+    </div>`;
 }
 
-/** One request at a time: while the slider is dragged, the views in between are skipped. */
-async function showCloud() {
-  if (loading || !item) return;
-  const [wanted, index] = [item, checked($("cloud-kind")) === "view" ? $("view").valueAsNumber : `pose ${$("pose").value}`];
-  if (shown === index) return;
-  const { folder } = wanted;
-  const view = wanted.views[index];
-  $("view-controls").hidden = !view;
-  $("pose").hidden = Boolean(view) || wanted.fusable.length < 2;
-  if (!view) say($("cloud-facts"), "Fusing the views…");
-  loading = true;
-  let cloud = null;
-  await attempt($("item-error"), async () => {
-    cloud = await fetchCloud(address("dataset/cloud", view ? { folder, view: index } : { folder, pose: $("pose").value || 1 }));
-  });
-  loading = false;
-  if (wanted === item) {
-    shown = index;
-    viewer.show(cloud, !fitted || !view?.eye);
-    fitted ||= cloud?.count > 0;
-    if (view?.eye) viewer.lookFrom(view.eye);
-    const words = view ? [`View ${number(index + 1)}: ${view.caption}`, ...view.flags] : ["Drag to turn, scroll to zoom"];
-    say($("cloud-facts"), cloud && [...words, counted(cloud.count, "point")].join(" · "));
-    $("view-picture").hidden = !view?.pictured;
-    if (view?.pictured) $("view-picture").src = address("dataset/picture", { folder, view: index });
-  }
-  showCloud();
-}
+function Viewer({ item, first, children }) {
+  const { folder, views, fusable } = item;
+  const [kind, setKind] = useState(first === null && fusable.length ? "fused" : "view");
+  const [[index, setIndex], [pose, setPose]] = [useState(views[first] ? first : 0), useState(fusable[0] ?? 1)];
+  const [canvas, viewer, fitted] = [useRef(), useRef(), useRef(false)];
+  const { data: shown, error } = useLoaded(async () => {
+    if (!views.length) return null;
+    const cloud = await fetchCloud(address("dataset/cloud", kind === "view" ? { folder, view: index } : { folder, pose }));
+    return { cloud, index, view: kind === "view" && views[index] };
+  }, [kind, index, pose]);
+  useLayoutEffect(() => {
+    (viewer.current ??= new CloudView(canvas.current)).show(shown?.cloud, !fitted.current || !shown?.view.eye);
+    fitted.current ||= shown?.cloud.count > 0;
+    if (shown?.view.eye) viewer.current.lookFrom(shown.view.eye);
+  }, [shown]);
+  useLayoutEffect(() => canvas.current.focus(), []);
 
-function goTo(index) {
-  $("view").value = (index + item.views.length) % item.views.length;
-  showCloud();
+  const goTo = (wanted) => setIndex((wanted + views.length) % views.length);
+  const flagged = views.flatMap(({ flags }, at) => (flags.length ? [at] : []));
+  const facts = [
+    counted(views.length, "view"),
+    fusable.length > 1 && `${fusable.length} poses`,
+    flagged.length && `${number(flagged.length)} flagged`,
+    item.state === "unfinished" && "unfinished",
+    item.simulated && "simulated",
+  ];
+  const words = shown?.view ? [`View ${number(shown.index + 1)}: ${shown.view.caption}`, ...shown.view.flags] : ["Drag to turn, scroll to zoom"];
+  return html`
+    <div class="item-body">
+      <canvas id="cloud" ref=${canvas} class="orbit" tabindex="0" role="img" aria-label="The item's cloud, in 3D" />
+      <div class="stack">
+        <p id="item-facts">${facts.filter(Boolean).join(", ")}</p>
+        ${fusable.length > 0 && html`<${Switch} name="What to show" options=${{ fused: "Fused", view: "View by view" }} value=${kind} onChange=${setKind} />`}
+        ${kind === "fused" && fusable.length > 1 && html`
+          <select aria-label="Pose" value=${pose} onChange=${(event) => setPose(Number(event.target.value))}>
+            ${fusable.map((each) => html`<option value=${each}>Pose ${each}</option>`)}
+          </select>`}
+        ${kind === "view" && views.length > 0 && html`
+          <div class="row">
+            <${Repeater} aria-label="Previous view" onClick=${() => goTo(index - 1)}>‹<//>
+            <input type="range" min="0" max=${views.length - 1} value=${index} class="grow" aria-label="View" onInput=${(event) => goTo(event.target.valueAsNumber)} />
+            <${Repeater} aria-label="Next view" onClick=${() => goTo(index + 1)}>›<//>
+          </div>
+          ${flagged.length > 0 && html`<${Repeater} onClick=${() => goTo(flagged.find((at) => at > index) ?? flagged[0])}>Next flagged view<//>`}`}
+        <p id="cloud-facts" class="quiet" role="status">
+          ${shown ? [...words, counted(shown.cloud.count, "point")].join(" · ") : !error && views.length > 0 && "Reading the views…"}
+        </p>
+        ${shown?.view.has_image && html`<img id="view-image" alt="The view's picture" src=${address("dataset/image", { folder, view: shown.index })} />`}
+        <${Message} tone="fault" text=${error} />
+        ${children}
+      </div>
+    </div>`;
 }
-
-$("cloud-kind").onchange = $("pose").onchange = $("view").oninput = showCloud;
-$("previous-view").onclick = () => goTo($("view").valueAsNumber - 1);
-$("next-view").onclick = () => goTo($("view").valueAsNumber + 1);
-$("next-flagged").onclick = () => {
-  const flagged = item.views.flatMap(({ flags }, index) => (flags.length ? [index] : []));
-  goTo(flagged.find((index) => index > $("view").valueAsNumber) ?? flagged[0]);
-};
-$("close-item").onclick = () => $("item").close();
-$("item").onclose = () => {
-  if (!$("item").open && location.hash.startsWith("#dataset/")) location.hash = "#dataset";
-};
-$("capture-again").onclick = async () => {
-  if (await attempt($("item-error"), () => post("capture/scan", { text: item.code, scanner: false }))) location.hash = "#capture";
-};

@@ -1,129 +1,119 @@
 // Correcting a scene's labels. The console keeps them; this draws them and sends each change.
-import { address, attempt, post } from "./api.js";
-import { $, checked, counted, fill, h, say, svg } from "./dom.js";
+import { post } from "./api.js";
+import { Button, Repeater, Switch, useAction } from "./controls.js";
+import { accept, delivered, edit, edits } from "./edits.js";
+import { inField, isTyping, onControl, useKeys } from "./keys.js";
+import { Picker } from "./picker.js";
+import { Stage } from "./stage.js";
+import { counted, html, Message, percent, useLayoutEffect, useMemo, useRef, useState } from "./ui.js";
 
+const IGNORED = "";
+const TOOLS = { select: "Select", add: "Add", paint: "Paint", erase: "Erase", join: "Join" };
 const HINTS = {
-  select: "Click a thing, then correct its name in the list, or remove it.",
+  select: "Click an item, then correct its name in the list, or remove it. Scroll to zoom, and drag to move.",
   add: "Choose the item that was missed, then click on it or drag a box around it.",
-  paint: "Paint over what belongs to the chosen thing.",
-  erase: "Paint over what does not belong to the chosen thing.",
-  join: "Click another part of the chosen thing.",
+  paint: "Paint over what belongs to the chosen item. Click another item to choose that one.",
+  erase: "Paint over what does not belong to the chosen item. Click another item to choose that one.",
+  join: "Click another part of the chosen item.",
 };
-export let sheet = null;
-let chosen = null;
-let stroke = null;
-let queue = Promise.resolve();
 
-const tool = () => checked($("tools"));
-const radius = () => Math.ceil(($("brush").valueAsNumber * sheet.width) / 320);
-const cssColor = ({ color }) => `rgb(${color})`;
-const itemOptions = () =>
-  Object.entries(sheet.items).sort((a, b) => a[1].localeCompare(b[1])).map(([code, name]) => new Option(name, code));
+export function Sheet({ sheet, names: known }) {
+  const [[tool, setTool], [brush, setBrush], [picked, choose]] = [useState("select"), useState(4), useState(null)];
+  const [[adding, setAdding], [picking, setPicking]] = [useState(null), useState(null)];
+  const names = useMemo(() => ({ ...sheet.names, ...known, [IGNORED]: "(Unclear: counts neither way)" }), [sheet.names, known]);
+  const instances = sheet.instances.map((each) => ({ ...each, name: names[each.code] ?? each.code }));
+  const chosen = instances.some(({ label }) => label === picked) ? picked : null;
+  const rename = (label, typed) => setPicking({ typed, onPick: (code) => edit("rename", { label, code }) });
+  const remove = (label) => (choose(null), edit("remove", { label }));
+  const add = async (start, end, code = adding) => {
+    if (code === null) return setPicking({ onPick: (first) => (setAdding(first), add(start, end, first)) });
+    choose((await edit("add", { code, start, end }))?.added);
+  };
 
-export function showSheet(fresh) {
-  const isNew = fresh?.number !== sheet?.number;
-  sheet = fresh;
-  if (!sheet) return;
-  if (isNew) {
-    chosen = null;
-    $("scene").setAttribute("viewBox", `-0.5 -0.5 ${sheet.width} ${sheet.height}`);
-    const picture = { x: -0.5, y: -0.5, width: sheet.width, height: sheet.height };
-    $("scene").firstChild.replaceWith(svg("image", { ...picture, href: address("try/picture", { sheet: sheet.number }) }));
-    $("scene-name").value = sheet.name;
-    fill($("new-item"), new Option("Which item?", ""), itemOptions());
-    showTool();
-  }
-  say($("saved"), "");
-  say($("sheet-remark"), sheet.remark);
-  say($("things-count"), sheet.things.length ? counted(sheet.things.length, "thing") : "Nothing found");
-  $("undo").disabled = !sheet.can_undo;
-  fill($("outlines"), sheet.things.map(outline), sheet.things.map(caption));
-  fill($("things"), sheet.things.map(line));
-  choose(sheet.chosen ?? chosen);
-}
-
-export function keydown(event) {
-  if (!sheet || event.target.closest("input:not([type]), select")) return;
-  if ((event.ctrlKey || event.metaKey) && event.key === "z") $("undo").click();
-  else if (["Delete", "Backspace"].includes(event.key) && chosen) edit("remove", { label: chosen });
-}
-
-function outline(thing) {
-  const d = thing.outlines.map((points) => `M${points.join(" ")}Z`).join("");
-  return svg("path", { d, fill: cssColor(thing), stroke: cssColor(thing), "data-label": thing.label });
-}
-
-function caption({ label, outlines }) {
-  const longest = outlines.reduce((a, b) => (a.length > b.length ? a : b));
-  const [x, y] = [0, 1].map((axis) => longest.reduce((sum, point) => sum + point[axis], 0) / longest.length);
-  return svg("text", { x, y, "font-size": sheet.height / 24 }, String(label));
-}
-
-function line(thing) {
-  const { label, code, score } = thing;
-  const swatch = h("button", { className: "swatch", ariaLabel: `Choose thing ${label}`, onclick: () => choose(label) }, String(label));
-  swatch.style.background = cssColor(thing);
-  const name = h("select", { ariaLabel: `Item of thing ${label}`, onchange: () => edit("rename", { label, code: name.value }) }, itemOptions());
-  name.value = code;
-  const remove = h("button", { ariaLabel: `Remove thing ${label}`, title: "Remove", onclick: () => edit("remove", { label }) }, "✕");
-  const sureness = h("span", { className: "quiet", title: "How sure the run is" }, score !== null && `${Math.round(100 * score)}%`);
-  const row = h("div", { className: "line" }, swatch, name, sureness, remove);
-  row.dataset.label = label;
-  row.addEventListener("focusin", () => choose(label));
-  return row;
-}
-
-function choose(label) {
-  chosen = sheet.things.some((thing) => thing.label === label) ? label : null;
-  for (const element of $("sheet").querySelectorAll("[data-label]")) element.classList.toggle("chosen", Number(element.dataset.label) === chosen);
-  const row = $("things").querySelector(".chosen");
-  if (row && $("things").scrollHeight > $("things").clientHeight) row.scrollIntoView({ block: "nearest" });
-}
-
-/** Changes are sent one after another, so that quick strokes keep their order. */
-function edit(change, details) {
-  const body = { sheet: sheet.number, ...details };
-  $("sheet").classList.add("working");
-  queue = queue.then(async () => {
-    await attempt($("try-error"), async () => showSheet(await post(`try/${change}`, body)));
-    $("sheet").classList.remove("working");
-    if (!stroke) $("gesture").removeAttribute("d");
+  useKeys((event) => {
+    if (inField(event)) return;
+    const key = (event.ctrlKey || event.metaKey) && event.key.toLowerCase();
+    if (key === "z" || key === "y") {
+      event.preventDefault();
+      edit(key === "y" || event.shiftKey ? "redo" : "undo");
+    } else if (chosen && !event.repeat && (event.key === "Delete" || (event.key === "Backspace" && !onControl(event)))) remove(chosen);
+    else if (chosen && isTyping(event) && event.key !== " ") {
+      event.preventDefault();
+      rename(chosen, event.key);
+    }
   });
+  return html`
+    <div id="sheet" class="split mirrored">
+      <section class="card">
+        <div class="row">
+          <${Switch} name="Tool" options=${TOOLS} value=${tool} onChange=${setTool} />
+          ${tool === "add" && html`
+            <${Button} id="new-item" class="name grow" onClick=${() => setPicking({ onPick: setAdding })}><span class="clip">${names[adding] ?? "Which item?"}</span><//>`}
+          ${["paint", "erase"].includes(tool) && html`
+            <label class="inline">Brush <input type="range" min="1" max="12" value=${brush} onInput=${(event) => setBrush(event.target.valueAsNumber)} /></label>`}
+          <${Repeater} class="end" disabled=${!sheet.can_undo} onClick=${() => edit("undo")}>Undo<//>
+          <${Repeater} disabled=${!sheet.can_redo} onClick=${() => edit("redo")}>Redo<//>
+        </div>
+        <p class="quiet">${HINTS[tool]}</p>
+        <${Stage} ...${{ sheet, instances, tool, brush, chosen, choose, add }} />
+      </section>
+      <div class="stack">
+        <section class="card">
+          <${Origin} sheet=${sheet} />
+          <div id="instances" class="lines">
+            ${instances.map((each) => html`<${Row} key=${each.label} ...${each} isChosen=${each.label === chosen} ...${{ choose, rename, remove }} />`)}
+          </div>
+        </section>
+        <${Save} key=${sheet.saved_as} sheet=${sheet} />
+      </div>
+      ${picking && html`
+        <${Picker} names=${names} typed=${picking.typed} onClose=${() => setPicking(null)} onPick=${(code) => (setPicking(null), picking.onPick(code))} />`}
+    </div>`;
 }
 
-function showTool() {
-  $("scene").dataset.tool = tool();
-  $("new-item").hidden = tool() !== "add";
-  $("brush-size").hidden = !["paint", "erase"].includes(tool());
-  say($("tool-hint"), HINTS[tool()]);
+/** Says whose labels these are, and offers the other's. */
+function Origin({ sheet }) {
+  const [count, fromRun] = [sheet.instances.length, sheet.origin === "run"];
+  const whose = sheet.unsaved ? "corrected" : fromRun ? "as the run found them" : sheet.labelled && "as labelled";
+  const reopen = async () => {
+    await delivered();
+    accept(await post("try/open", { run: sheet.run, scene: sheet.source, afresh: !fromRun }));
+  };
+  return html`
+    <h2><span id="instances-count">${count ? counted(count, "item") : "No items"}</span> <span id="origin" class="quiet">${count > 0 && whose}</span></h2>
+    ${sheet.remark && html`<p id="sheet-remark" class="quiet">${sheet.remark}</p>`}
+    ${sheet.labelled && sheet.run && html`<${Button} class="link" onClick=${reopen}>${fromRun ? "Show the saved labels" : "Show what the run finds"}<//>`}`;
 }
 
-function extendStroke(event) {
-  const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform($("scene").getScreenCTM().inverse());
-  stroke.push([Math.round(x), Math.round(y)]);
-  const [first, last] = [stroke[0], stroke.at(-1)];
-  const boxing = tool() === "add";
-  $("gesture").setAttribute("d", boxing ? `M${first}H${last[0]}V${last[1]}H${first[0]}Z` : `M${first} ${stroke.join(" ")}`);
-  $("gesture").setAttribute("stroke-width", boxing ? sheet.width / 320 : 2 * radius());
+function Row({ label, name, score, color, isChosen, choose, rename, remove }) {
+  const row = useRef();
+  useLayoutEffect(() => {
+    const [line, list] = [row.current, row.current.parentElement];
+    if (isChosen) list.scrollTop = Math.max(Math.min(list.scrollTop, line.offsetTop), line.offsetTop + line.offsetHeight - list.clientHeight);
+  }, [isChosen]);
+  return html`
+    <div ref=${row} class="line ${isChosen ? "chosen" : ""}" data-label=${label} onFocusIn=${() => choose(label)}>
+      <button type="button" class="swatch" style=${{ background: `rgb(${color})` }} aria-label="Choose number ${label}" onClick=${() => choose(label)}>${label}</button>
+      <button type="button" class="name" title="Change the name" onClick=${() => rename(label)}>${name}</button>
+      <span class="quiet" title="How sure the run is">${score !== null && percent(score)}</span>
+      <${Button} aria-label="Remove number ${label}" title="Remove" onClick=${() => remove(label)}>✕<//>
+    </div>`;
 }
 
-$("scene").onpointerdown = (event) => {
-  if (event.button) return;
-  const label = Number(event.target.dataset.label);
-  if (tool() === "select" || (tool() !== "add" && !chosen)) return choose(label);
-  if (tool() === "join") return label && label !== chosen && edit("join", { label: chosen, other: label });
-  $("scene").setPointerCapture(event.pointerId);
-  stroke = [];
-  extendStroke(event);
-};
-$("scene").onpointermove = (event) => stroke && extendStroke(event);
-$("scene").onpointerup = () => {
-  const done = stroke;
-  stroke = null;
-  if (!done) return;
-  if (tool() === "add") edit("add", { code: $("new-item").value, start: done[0], end: done.at(-1) });
-  else edit("paint", { label: chosen, stroke: done, radius: radius(), erase: tool() === "erase" });
-};
-$("scene").onpointercancel = () => (stroke = null);
-$("tools").onchange = showTool;
-$("undo").onclick = () => edit("undo");
+function Save({ sheet }) {
+  const [[name, setName], [run]] = [useState(sheet.name), useAction()];
+  const save = () => edit("save", { name });
+  const waiting = edits.waiting.length;
+  const isSaved = sheet.saved_as && sheet.origin === "labels" && !sheet.unsaved;
+  const [tone, status] = waiting ? ["busy", `Sending ${counted(waiting, "change")}…`] : isSaved ? ["ok", `Saved as ${sheet.source}`] : ["note", sheet.unsaved && "Not saved yet"];
+  return html`
+    <section id="save" class="card">
+      <label>Scene name
+        <input id="scene-name" maxlength="60" autocomplete="off" value=${name} onInput=${(event) => setName(event.target.value)}
+          onKeyDown=${(event) => event.key === "Enter" && run(save)} />
+      </label>
+      <${Button} class="primary" onClick=${save}>${name.trim() === sheet.saved_as ? "Save again" : "Save as a labelled scene"}<//>
+      <${Message} id="saved" tone=${tone} text=${status} />
+      ${isSaved && !waiting && html`<a href="#teach">Teach the run what you corrected</a>`}
+    </section>`;
+}

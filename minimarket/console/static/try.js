@@ -1,86 +1,70 @@
 // The Try it page: choose what to look at. `sheet.js` corrects it.
-import { attempt, get, post, state } from "./api.js";
-import { showLive } from "./cameras.js";
-import { $, changes, counted, fill, h, say } from "./dom.js";
-import { sheet, showSheet } from "./sheet.js";
+import { get, post, useLoaded } from "./api.js";
+import { Button } from "./controls.js";
+import { accept, delivered, edits, loadSheet } from "./edits.js";
+import { isRunning } from "./job.js";
+import { Live } from "./live.js";
+import { Sheet } from "./sheet.js";
+import { counted, html, Message, useState } from "./ui.js";
 
-export { keydown } from "./sheet.js";
+const NO_RUN = "";
 
-const followChanged = changes();
-const LOSE_EDITS = "Your corrections are not saved. Leave them?";
-
-export function enter() {
-  followChanged(null);
-  attempt($("try-error"), showChoices);
+export function TryPage({ state }) {
+  const { follow, teach } = state.jobs;
+  const sheet = state.sheet && state.sheet.number === edits.sheet?.number ? edits.sheet : null;
+  useLoaded(async () => state.sheet && state.sheet.version !== edits.sheet?.version && loadSheet(), [state.sheet?.version]);
+  const { data: choices, error } = useLoaded(() => get("try"), [state.revision, sheet?.saved_as, teach?.number, teach?.ended]);
+  const live = isRunning(follow) && follow.state !== "stopping";
+  const shown = live ? follow.about : sheet;
+  const followed = follow && !(sheet?.number > follow.number && sheet.source !== follow.about.source);
+  return html`
+    <main id="try-page" class="stack">
+      ${choices && html`<${Chooser} key=${live ? follow.number : sheet?.number} choices=${choices} shown=${shown} taught=${teach?.about.run} />`}
+      <${Message} tone="fault" text=${error} />
+      <${Message} id="camera-fault" tone="fault" text=${followed && follow.error} />
+      ${live ? html`<${Live} key=${follow.number} job=${follow} />`
+      : sheet ? html`<${Sheet} key=${sheet.number} sheet=${sheet} names=${choices?.names} />`
+      : html`<p class="empty">Choose a run and a scene to see what is found. You can then correct it, and save it as a labelled scene.</p>`}
+    </main>`;
 }
 
-export function update({ running, jobs: { follow } }) {
-  const following = running === "follow";
-  $("following").hidden = !following;
-  $("sheet").hidden = following || !sheet;
-  $("no-sheet").hidden = following || Boolean(sheet);
-  if (following) {
-    say($("following-state"), follow.pictures.camera ? "Live" : "Starting the camera…");
-    $("followed").hidden = !follow.pictures.camera;
-    showLive($("followed"), follow, "camera");
-  }
-  if (!followChanged([follow?.number, following]) || following) return;
-  if (follow?.error) say($("try-error"), follow.error);
-  const before = sheet;
-  get("try/sheet").then((fresh) => sheet === before && show(fresh), console.warn);
+/** The lists name what is on show, until something else is picked. */
+function Chooser({ choices: { runs, scenes, cameras, problems }, shown, taught }) {
+  const [[pickedRun, pickRun], [pickedSource, pickSource], [busy, setBusy]] = [useState(), useState(), useState(false)];
+  const among = (listed, ...wanted) => [...wanted, ...Object.keys(listed)].find((name) => Object.hasOwn(listed, name));
+  const run = among({ ...runs, [NO_RUN]: null }, pickedRun, shown?.run, taught);
+  const source = among({ ...scenes, ...cameras }, pickedSource, shown?.source);
+  const find = async () => {
+    setBusy(true);
+    try {
+      await delivered();
+      if (Object.hasOwn(cameras, source)) await post("try/follow", { run, camera: source });
+      else accept(await post("try/open", { run, scene: source }));
+    } finally {
+      setBusy(false);
+    }
+  };
+  const describe = (name, { model, items, finished }) => `${name} (${model}, ${counted(items, "item")}${finished ? "" : ", still learning"})`;
+  const group = (label, options) => options.length > 0 && html`
+    <optgroup label=${label}>${options.map(([value, words]) => html`<option key=${value} value=${value}>${words}</option>`)}</optgroup>`;
+  return html`
+    <section id="choose" class="row card">
+      <label class="grow">Run
+        <select id="run" value=${run} onChange=${(event) => pickRun(event.target.value)}>
+          ${Object.entries(runs).map(([name, facts]) => html`<option key=${name} value=${name}>${describe(name, facts)}</option>`)}
+          <option key="" value=${NO_RUN}>None: label by hand</option>
+        </select>
+      </label>
+      <label class="grow">Scene or camera
+        <select id="source" value=${source} onChange=${(event) => pickSource(event.target.value)}>
+          ${group("Scenes", Object.entries(scenes).map(([name, labelled]) => [name, labelled ? `${name} (labelled)` : name]))}
+          ${group("Live", Object.entries(cameras))}
+        </select>
+      </label>
+      <${Button} id="find" class="primary" disabled=${!source} onClick=${find}>
+        ${busy ? "Looking…" : scenes[source] || (!run && Object.hasOwn(scenes, source)) ? "Open" : "Find items"}
+      <//>
+    </section>
+    ${problems.map((text) => html`<${Message} tone="note" text=${text} />`)}
+    ${!Object.keys(runs).length && html`<p class="message note">There is no run yet. Make one on the <a href="#teach">Teach</a> page.</p>`}`;
 }
-
-function show(fresh) {
-  showSheet(fresh);
-  update(state);
-}
-
-/** Fill a list, and keep what was chosen in it. */
-function offer(select, ...options) {
-  const chosen = select.selectedOptions[0];
-  fill(select, options);
-  if ([...select.options].some(({ value }) => value === chosen?.value)) select.value = chosen.value;
-}
-
-async function showChoices() {
-  const { runs, scenes, cameras, places } = await get("try");
-  const run = ([name, { model, items, finished }]) =>
-    new Option(`${name} (${model}, ${counted(items, "item")}${finished ? "" : ", still training"})`, name);
-  const group = (label, options) => options.length && h("optgroup", { label }, options);
-  offer($("run"), Object.entries(runs).map(run), new Option("None: start from the scene's own labels", ""));
-  offer(
-    $("source"),
-    group("Scenes", scenes.map((name) => new Option(name, name))),
-    group("Live", Object.entries(cameras).map(([source, name]) => new Option(name, source))),
-  );
-  const hints = [
-    !Object.keys(runs).length && `No run was found under ${places.runs.join(", ")}. Train one, or start the console with --runs.`,
-    !scenes.length && `No scene was found under ${places.scenes.join(", ")}. Use a camera, or start the console with --scenes.`,
-  ];
-  say($("try-hint"), hints.filter(Boolean).join("\n"));
-}
-
-$("choose").onsubmit = async (event) => {
-  event.preventDefault();
-  if (sheet?.unsaved && !confirm(LOSE_EDITS)) return;
-  const [run, source] = [$("run").value, $("source").value];
-  const live = $("source").selectedOptions[0].parentElement.label === "Live";
-  Object.assign($("find"), { disabled: true, textContent: "Looking…" });
-  await attempt($("try-error"), async () => {
-    if (live) await post("try/follow", { run, camera: source });
-    else show(await post("try/open", { run, scene: source }));
-  });
-  Object.assign($("find"), { disabled: false, textContent: "Find items" });
-};
-
-$("freeze").onclick = () => attempt($("try-error"), () => post(`jobs/${state.jobs.follow.number}/stop`));
-
-$("save").onsubmit = (event) => {
-  event.preventDefault();
-  attempt($("try-error"), async () => {
-    const saved = await post("try/save", { sheet: sheet.number, name: $("scene-name").value });
-    show(saved);
-    say($("saved"), `Saved as ${saved.saved}`);
-    await showChoices();
-  });
-};

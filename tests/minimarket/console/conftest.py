@@ -1,4 +1,5 @@
 from contextlib import ExitStack
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -8,21 +9,25 @@ from playwright.sync_api import expect
 import minimarket
 from minimarket.rig.sim import twins
 from minimarket.rig.sim.faults import Faults
-from tests.minimarket.console.helpers import PATIENCE, Client, chromium
-from tests.rig.capture.small import small_settings
+from tests.minimarket.console.helpers import PATIENCE, TINY_RIG, Client, chromium
 
 
 @pytest.fixture
 def serve(tmp_path, monkeypatch):
-    """Start a console in an empty folder, whose dataset is `items`."""
+    """Start a console in an empty folder, whose dataset is `items`. `serve.restart(client)` keeps its port."""
     monkeypatch.chdir(tmp_path)
     with ExitStack() as stack:
 
-        def start(settings=None, **options):
-            (tmp_path / "rig.yaml").write_text(yaml.safe_dump(settings or small_settings(steps=4)))
-            return Client(stack.enter_context(minimarket.open_console("items", port=0, **options)))
+        def start(settings=TINY_RIG, **options):
+            if settings:
+                Path("rig.yaml").write_text(yaml.safe_dump(settings))
+            return Client(stack.enter_context(minimarket.open_console("items", **{"port": 0} | options)))
 
-        start.close = stack.close
+        def restart(client):
+            stack.close()
+            return start(None, port=client.console.port)
+
+        start.close, start.restart = stack.close, restart
         yield start
 
 
@@ -51,6 +56,8 @@ def page(browser):
     context, errors = browser.new_context(viewport={"width": 1200, "height": 760}), []
     context.set_default_timeout(1000 * PATIENCE)
     context.on("weberror", lambda error: errors.append(error.error))
+    context.clock.install()
+    context.add_init_script("AbortSignal.timeout = () => undefined")  # A busy computer is not a dead console.
     yield context.new_page()
     context.close()
     assert not errors

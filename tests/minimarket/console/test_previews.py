@@ -1,4 +1,4 @@
-from minimarket.console.shelf import bright_pictures
+from minimarket.console.previews import bright_pictures
 from minimarket.dataset.item import open_item
 from minimarket.rig.sim.groceries import built_in
 from minimarket.rig.sim.world import World

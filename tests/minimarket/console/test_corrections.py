@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from minimarket import MinimarketError
-from minimarket.console.correcting import Corrections, Mark
-from minimarket.console.finding import find_runs, find_scenes
+from minimarket.console.corrections import Corrections, Mark
+from minimarket.console.discovery import find_runs, find_scenes
 from minimarket.core.scene import write_scene
 from tests.pipeline.made_up import BLUE, GREEN, RED, squares, write_dataset, write_item
 
@@ -24,7 +24,7 @@ changes = st.one_of(
 
 
 @given(st.lists(changes, max_size=4))
-def test_every_thing_has_pixels_and_a_name_and_every_change_can_be_undone(made):
+def test_every_instance_has_pixels_and_a_name_and_every_change_can_be_undone(made):
     marks = {label: Mark(code, 0.5) for label, code in SCENE.items.items()}
     corrections = Corrections(SCENE.data, SCENE.labels, marks)
     for name, *details in made:
@@ -33,9 +33,13 @@ def test_every_thing_has_pixels_and_a_name_and_every_change_can_be_undone(made):
         except MinimarketError:
             continue
         assert set(np.unique(corrections.labels)) - {0} == set(corrections.marks)
+    last = corrections.labels, corrections.marks
     while corrections.can_undo:
         corrections.undo()
     assert np.array_equal(corrections.labels, TRUTH) and corrections.marks == marks
+    while corrections.can_redo:
+        corrections.redo()
+    assert np.array_equal(corrections.labels, last[0]) and corrections.marks == last[1]
 
 
 def test_a_click_takes_the_runs_outline_and_asks_for_a_box_where_it_has_none():
@@ -44,6 +48,9 @@ def test_a_click_takes_the_runs_outline_and_asks_for_a_box_where_it_has_none():
     assert np.array_equal(corrections.labels == label, TRUTH == 2)
     with pytest.raises(MinimarketError, match="Drag a box"):
         corrections.add(GREEN, (45, 20), (45, 20))
+    with pytest.raises(MinimarketError, match="has a label already"):
+        corrections.add(RED, (70, 20), (70, 20))
+    assert corrections.marks == {label: Mark(GREEN)}
 
 
 def test_views_are_not_offered_as_scenes(tmp_path):

@@ -2,30 +2,41 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
+import msgspec
 import numpy as np
 
 from minimarket.core.errors import MinimarketError
 from minimarket.core.frame import Frame
-from minimarket.core.partial import whole_folder
-from minimarket.core.scene import Scene, write_scene
+from minimarket.core.scene import Scene
 
 Point = tuple[int, int]
 """Column and row."""
 
+IGNORED = ""
+"""In place of a code: an instance that counts neither as an item nor as background."""
+
 _CUT_SIDE = 160
 _BEHIND = 0.15
-_UNDONE = 50
+"""Metres."""
+_CLICK = 6
+"""Pixels. A smaller box is a click."""
+_UNDO_STEPS = 50
 
 
-@dataclass(frozen=True)
-class Mark:
+class Mark(msgspec.Struct, frozen=True):
+    """What an instance is. All but the code is forgotten once somebody gives it another."""
+
     code: str
     score: float | None = None
-    """The run's, until somebody says what the thing is."""
+    box: list[list[list[float]]] | None = None
+    """The edges of the pose's box, each two pixels."""
+    true_pose: list[list[float]] | None = None
+    """From the scene's own labels. A run's estimate is not kept as the truth."""
+
+
+_Version = tuple[np.ndarray, dict[int, Mark]]
 
 
 class Corrections:
@@ -36,21 +47,26 @@ class Corrections:
         marks: Mapping[int, Mark],
         outline: Callable[[Frame], np.ndarray] | None = None,
     ) -> None:
-        """`outline` numbers every thing in a frame, known or not."""
+        """`outline` numbers every instance in a frame, known or not."""
         self.frame, self.marks = frame, dict(marks)
         labels = labels.reshape(frame.depth.shape)
         self.labels: np.ndarray = np.zeros(labels.shape, np.uint16)
         for label in marks:
             self.labels[labels == label] = label
         self._outline, self._outlines = outline, np.empty(0)
-        self._before: deque[tuple[np.ndarray, dict[int, Mark]]] = deque(maxlen=_UNDONE)
+        self._before: deque[_Version] = deque(maxlen=_UNDO_STEPS)
+        self._undone: list[_Version] = []
 
     @property
     def can_undo(self) -> bool:
         return bool(self._before)
 
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._undone)
+
     def outlines(self, label: int) -> list[np.ndarray]:
-        """The thing's edges and those of its holes, each N×2."""
+        """The instance's edges and those of its holes, each N×2."""
         edges, _ = cv2.findContours((self.labels == label).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         return [edge[:, 0] for edge in edges]
 
@@ -69,47 +85,55 @@ class Corrections:
         self._apply(label, mask.view(bool), self.marks[label])
 
     def add(self, code: str, start: Point, end: Point) -> int:
-        """Add the thing that was clicked on, or that fills the box from `start` to `end`. Returns its label."""
+        """Add the instance that was clicked on, or that fills the box from `start` to `end`. Returns its label."""
         corners = np.clip([start, end], 0, np.array(self.labels.shape[::-1]) - 1)
         low, high = corners.min(axis=0), corners.max(axis=0) + 1
-        mask = self._clicked(*corners[0]) if (high - low).min() < 6 else self._boxed(low, high)
+        mask = self._clicked(*corners[0]) if (high - low).min() < _CLICK else self._boxed(low, high)
         label = max(self.marks, default=0) + 1
         self._apply(label, mask, Mark(code))
         return label
 
     def undo(self) -> None:
         if self._before:
+            self._undone.append((self.labels, self.marks))
             self.labels, self.marks = self._before.pop()
 
-    def save(self, folder: Path) -> None:
-        if folder.exists():
-            raise MinimarketError(f"{folder}: already exists. Give the scene another name.")
-        items = {label: mark.code for label, mark in self.marks.items()}
-        with whole_folder(folder) as hidden:
-            write_scene(hidden, Scene(folder.name, self.frame, self.labels.ravel(), items))
+    def redo(self) -> None:
+        if self._undone:
+            self._before.append((self.labels, self.marks))
+            self.labels, self.marks = self._undone.pop()
+
+    def scene(self, name: str) -> Scene:
+        items = {label: mark.code for label, mark in self.marks.items() if mark.code != IGNORED}
+        poses = {label: np.array(mark.true_pose) for label, mark in self.marks.items() if mark.true_pose}
+        ignore = tuple(label for label in self.marks if label not in items)
+        return Scene(name, self.frame, self.labels.ravel(), items, ignore, poses)
 
     def _mask(self, label: int) -> np.ndarray:
         if label not in self.marks:
-            raise MinimarketError("That thing is no longer in the scene. Choose one first.")
+            raise MinimarketError("That one is no longer in the scene. Choose one first.")
         return self.labels == label
 
     def _apply(self, label: int, mask: np.ndarray, mark: Mark) -> None:
-        """Give `label` these pixels and no others. A thing that is left with none is gone."""
+        """Give `label` these pixels and no others. An instance that is left with none is gone."""
         self._before.append((self.labels, self.marks))
+        self._undone.clear()
         self.labels = self.labels * (self.labels != label)
         self.labels[mask] = label
         marks = self.marks | {label: mark}
         self.marks = {number: each for number, each in marks.items() if (self.labels == number).any()}
 
     def _clicked(self, column: int, row: int) -> np.ndarray:
+        if self.labels[row, column]:
+            raise MinimarketError("That one has a label already. To change it, choose its name in the list.")
         if self._outline and not self._outlines.size:
             self._outlines = self._outline(self.frame)
         if not self._outlines.size or not self._outlines[row, column]:
-            raise MinimarketError("No outline is known there. Drag a box around the thing.")
-        return self._outlines == self._outlines[row, column]
+            raise MinimarketError("No outline is known there. Drag a box around the item.")
+        return (self._outlines == self._outlines[row, column]) & (self.labels == 0)
 
     def _boxed(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        """What in the box differs in colour from its surroundings, and is neither far behind nor another thing."""
+        """What in the box differs in colour from its surroundings, and is neither far behind nor another instance."""
         margin = (high - low) // 5 + 4
         (left, top), (right, bottom) = np.maximum(low - margin, 0), high + margin
         around, box = np.s_[top:bottom, left:right], np.zeros(self.labels.shape, bool)
