@@ -20,10 +20,18 @@ _VIEWS = 32
 _SAME_SIZE = 0.004
 _SAME_COLORS = 0.8
 _SAME_SHAPE = 0.7
-_CELL, _NEIGHBOURS, _DIFFERENT = 0.002, 8, 24
+_CELL = 0.002
+"""Metres."""
+_NEIGHBOURS = 8
+_DIFFERENT = 24
+"""Levels of a colour channel."""
 _STRANGE_SHARE = 0.012
 """The paper's two jars have three times this share, and one jar captured twice has a quarter of it."""
-_SPOTS, _ASKED, _SAME_SPOT, _TRIED = 6000, 500, 1.5, 2
+_SPOTS = 6000
+_ASKED = 500
+_SAME_SPOT = 1.5
+_TRIED = 2
+"""How many of an item's likeliest duplicates are registered to it."""
 _UNMATCHED_SHARE = 0.1
 """Of spots with no match at any turn. Two captures of one simulated item have at most a quarter of this."""
 

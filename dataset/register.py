@@ -9,8 +9,10 @@ from minimarket.core.camera import moved, spin
 from minimarket.core.cloud import Cloud
 
 _MATCH = 2.0
-_NEAR, _ALIKE = 0.003, 24.0
-"""A distance and a difference in colour that count the same when points are matched."""
+_NEAR = 0.003
+"""Metres."""
+_ALIKE = 24.0
+"""The difference in colour that counts as much as `_NEAR` when points are matched."""
 _APART = 15
 _FEWEST_SHARED = 100
 _BANDS = 8

@@ -135,8 +135,9 @@ def export(
     It writes an archive, an item's cloud or mesh, scenes as BOP, COCO or YOLO, or a run as ONNX.
     """
     import minimarket
+    from minimarket.pipeline.runs import is_run
 
-    format = format or (Format.ONNX if (source / "run.json").is_file() else _BY_SUFFIX.get(out.suffix.lower()))
+    format = format or (Format.ONNX if is_run(source) else _BY_SUFFIX.get(out.suffix.lower()))
     if format is None:
         raise MinimarketError(
             f"{source}: is not a run, and --out {out} does not say what to make of a dataset. "
