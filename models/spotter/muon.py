@@ -1,12 +1,14 @@
 """Muon: momentum steps made orthogonal, which learn in far fewer steps than Adam's.
 
-torch's own version takes only matrices, one at a time, and iterates in bfloat16, which most CPUs emulate very slowly.
+torch's own version takes only matrices, one at a time, and iterates in bfloat16 even on CPUs that emulate it.
 """
 
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor
+
+from minimarket.models.ops.precision import fastest
 
 
 class Muon(torch.optim.Optimizer):
@@ -38,9 +40,7 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
     """Newton–Schulz steps that bring every singular value of B×M×N matrices near 1."""
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonalised(matrices.mT).mT
-    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-9)
-    if matrices.is_cuda:
-        matrices = matrices.half()
+    matrices = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-9)).to(fastest(matrices.device))
     for _ in range(5):
         gram = matrices @ matrices.mT
         polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from minimarket.core.frame import Frame
 from minimarket.core.imaging import nearest, resized
@@ -85,7 +84,9 @@ def _recolored(image: Tensor) -> Tensor:
     image = image.lerp(image.roll(1, 3), _uniform(image) * _sometimes(image, 0.3))
     saturation = (0.7 + 0.7 * _uniform(image)) * ~_sometimes(image, 0.04)
     image = image.mean(3, keepdim=True).lerp(image, saturation)
-    blurred = functional.avg_pool2d(image.permute(0, 3, 1, 2), 3, 1, 1, count_include_pad=False).permute(0, 2, 3, 1)
+    blurred = image
+    for axis in (1, 2):
+        blurred = (blurred + blurred.roll(1, axis) + blurred.roll(-1, axis)) / 3
     image = image.lerp(blurred, (1.6 * _uniform(image) - 0.6) * _sometimes(image, 0.4))
     image = image * (0.7 + 0.55 * _uniform(image)) + 30 * (_uniform(image) - 0.5)
     return (image + torch.randn_like(image) * 5 * _uniform(image) ** 2).clamp(0, 255)
