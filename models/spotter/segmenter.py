@@ -1,7 +1,7 @@
 """The class-agnostic instance segmenter: a U-Net over colour and depth, and its loss.
 
 Each pixel's embedding votes for its instance's centre, in the image and in a learned space of appearance. Pixels whose
-embeddings agree are one instance, even when an occluder cuts it in two.
+embeddings agree are one instance.
 """
 
 import torch
@@ -169,12 +169,10 @@ def _embedding_loss(pixels: Tensor, member: Tensor) -> Tensor:
     logits = 5 * (1 - distance) - 1e3 * (sizes == 0)[:, None]
     chances = logits.sigmoid()
     dice = 1 - 2 * (chances * member).sum(1) / (chances.sum(1) + sizes + 1e-3)
-    own_distance = (distance * member).sum(2).detach()
     own_precision = (member * means[:, None, :, spec.PRECISION]).sum(2).detach()
     per_pixel = (
         0.5 * bce(logits, member, reduction="none").sum(2)
         - 0.5 * (logits.log_softmax(2) * member).sum(2)
-        + bce(pixels[..., spec.SEED], (-2 * own_distance.square()).exp(), reduction="none")
         + 0.2 * (pixels[..., spec.PRECISION] - own_precision).square()
     )
     weights = sizes.sqrt()

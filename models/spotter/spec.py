@@ -11,11 +11,9 @@ FOREGROUND = 0
 """The output channel with the log-odds that a pixel shows an object."""
 BOUNDARY = 1
 """The log-odds that it is on an instance's boundary."""
-SEED = 2
-"""The log-odds that its embedding is at the centre of its instance's."""
-PRECISION = 3
+PRECISION = 2
 """The logarithm of the factor on distances between the first two channels of the embedding."""
-EMBEDDING = 4
+EMBEDDING = 3
 """From here on: two channels that vote for the instance's centre in the image, then six of appearance."""
 OUTPUT_CHANNELS = EMBEDDING + 8
 

@@ -7,10 +7,12 @@ import numpy as np
 
 from minimarket.core.frame import Frame
 from minimarket.models.spotter.spec import FOREGROUND
-from minimarket.pipeline.spotter.clustering import MIN_AREA, cluster
+from minimarket.pipeline.spotter.clustering import cluster
 from minimarket.pipeline.spotter.preprocess import output_size, segmenter_inputs
 from minimarket.pipeline.spotter.runtime import Network
 
+_MIN_AREA = 14
+"""Of an instance, in pixels of the segmenter's output."""
 _SURE = 4.0
 """Log-odds are clipped to this before they are interpolated, so that a sure side does not push the edge over."""
 
@@ -35,10 +37,10 @@ def propose(frame: Frame, segmenter: Network) -> Proposals:
 def decode(dense: np.ndarray, width: int, height: int) -> Proposals:
     """The proposals in the segmenter's C×h×w output, for a frame of that size."""
     instances = cluster(dense) + 1
-    inside = (dense[FOREGROUND] > 0) & (instances > 0)
+    inside = instances > 0
     areas = np.bincount(instances[inside], minlength=instances.max() + 1)
     chances = np.bincount(instances[inside], 1 / (1 + np.exp(-dense[FOREGROUND][inside])), len(areas))
-    kept = areas >= MIN_AREA
+    kept = areas >= _MIN_AREA
     numbers = (kept.cumsum() * kept).astype(np.int16)
     labels = _upsampled(numbers[instances], dense[FOREGROUND].clip(-_SURE, _SURE), width, height)
     return Proposals(labels, np.append(0, chances[kept] / areas[kept]).astype(np.float32))

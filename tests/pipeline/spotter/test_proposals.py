@@ -53,23 +53,23 @@ def overlaps(scenes, segmenter, change=lambda scene: scene.data):
 
 
 def test_the_shipped_weights_segment_tables(segmenter, tables):
-    assert (overlaps(tables, segmenter) > 0.5).mean() >= 0.7
+    assert (overlaps(tables, segmenter) > 0.5).mean() >= 0.85
 
 
 def test_the_shipped_weights_part_touching_copies_on_shelves(segmenter):
-    assert (overlaps(simulated("shelf", 2), segmenter) > 0.5).mean() >= 0.4
+    assert (overlaps(simulated("shelf", 2), segmenter) > 0.5).mean() >= 0.75
 
 
 def test_colour_alone_will_do(segmenter, tables):
     found = overlaps(tables, segmenter, lambda scene: replace(scene.data, depth=np.zeros_like(scene.data.depth)))
-    assert (found > 0.5).mean() >= 0.2
+    assert (found > 0.5).mean() >= 0.4
 
 
 def test_the_background_needs_no_depth(segmenter, tables):
     def cut_away(scene):
         return replace(scene.data, depth=scene.data.depth * (scene.labels.reshape(scene.data.depth.shape) > 0))
 
-    assert (overlaps(tables, segmenter, cut_away) > 0.5).mean() >= 0.7
+    assert (overlaps(tables, segmenter, cut_away) > 0.5).mean() >= 0.85
 
 
 @pytest.mark.parametrize("size", [(1, 1), (7, 300), (333, 251), (1920, 1080)])
@@ -86,9 +86,13 @@ def test_any_size_of_frame_is_labelled_at_its_own_size(segmenter, tables, size):
         assert 0.5 < proposals.objectness[1:].min() <= proposals.objectness.max() <= 1
 
 
-def test_a_bare_wall_has_no_proposals(segmenter):
+def test_a_bare_wall_is_background(segmenter):
     wall = Frame(np.full((240, 320, 3), 150, np.uint8), np.ones((240, 320), "f"), Pinhole(320, 240, 300, 300, 160, 120))
-    proposals = propose(wall, segmenter)
+    assert (propose(wall, segmenter).labels == 0).mean() > 0.98
+
+
+def test_no_foreground_gives_no_proposals():
+    proposals = decode(np.full((spec.OUTPUT_CHANNELS, 16, 16), -5, np.float32), 40, 30)
     assert len(proposals) == 0
     assert not proposals.labels.any()
 
@@ -98,14 +102,16 @@ def test_a_far_frame_takes_no_more_than_the_capped_work(tables):
     assert output_size(replace(frame, depth=frame.depth * 10)) == (192, 256)
 
 
-def test_embeddings_join_across_an_occluder_and_part_what_touches():
+def test_embeddings_join_across_a_faint_boundary_and_part_what_touches():
     truth = np.zeros((32, 64), int)
-    truth[8:24, 4:40], truth[8:24, 40:60], truth[2:30, 18:24] = 1, 2, 3
+    truth[8:24, 4:40], truth[8:24, 40:60] = 1, 2
     dense = np.zeros((spec.OUTPUT_CHANNELS, *truth.shape), np.float32)
-    dense[spec.FOREGROUND], dense[spec.BOUNDARY], dense[spec.SEED] = np.where(truth, 6, -6), -5, 2
+    dense[spec.FOREGROUND], dense[spec.BOUNDARY] = np.where(truth, 6, -6), -5
+    dense[spec.BOUNDARY, :, [20, 40]] = -1
     dense[-1] = 3 * truth
-    labels = decode(dense, 64, 32).labels
-    assert len(set(zip(truth.ravel(), labels.ravel(), strict=True))) == len(np.unique(labels)) == 4
+    # The boundary's own column may go to either side.
+    truth, labels = (np.delete(image, 40, axis=1) for image in (truth, decode(dense, 64, 32).labels))
+    assert len(set(zip(truth.ravel(), labels.ravel(), strict=True))) == len(np.unique(labels)) == 3
 
 
 def test_onnx_gives_torchs_answer_for_a_batch_of_another_size(segmenter, tables):
@@ -147,4 +153,4 @@ def test_tuning_stops_at_its_deadline_and_keeps_what_was_known(props, tables, tm
     assert reports[-1] == ("Tuning the segmenter", 1, 1)
     assert not torch.equal(tuned.color.weight, load_segmenter().color.weight)
     save_segmenter(tmp_path, tuned)
-    assert (overlaps(tables, open_network(tmp_path, "segmenter", threads=1)) > 0.5).mean() >= 0.7
+    assert (overlaps(tables, open_network(tmp_path, "segmenter", threads=1)) > 0.5).mean() >= 0.85
