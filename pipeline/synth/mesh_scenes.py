@@ -33,6 +33,8 @@ def mesh_scene(rng: np.random.Generator, meshes: Sequence[Mesh], props: Props, s
         _rumple(stage.canvas, scale)
         reach = stage.reach * np.array([1, min(1 / np.sin(elevation), 1.6)])
         layout = table_layout(rng, lambda: pick(rng, meshes), lambda: props.surface(rng), reach)
+    if rng.random() < 0.04:  # Or a bare table would be taken for one large object.
+        layout.objects.clear()
 
     canvas = stage.canvas
     placed = [mesh.placed(to_camera, stage.origin) for mesh in (*layout.objects, *layout.furniture)]

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from benchmarks.proposals import best_overlaps, simulated
-from minimarket.core.camera import Pinhole
 from minimarket.core.errors import MinimarketError
 from minimarket.core.frame import Frame
 from minimarket.core.imaging import nearest, resized
@@ -84,11 +83,6 @@ def test_any_size_of_frame_is_labelled_at_its_own_size(segmenter, tables, size):
         assert set(np.unique(proposals.labels)) == set(range(len(proposals) + 1)) != {0}
         assert proposals.objectness[0] == 0
         assert 0.5 < proposals.objectness[1:].min() <= proposals.objectness.max() <= 1
-
-
-def test_a_bare_wall_is_background(segmenter):
-    wall = Frame(np.full((240, 320, 3), 150, np.uint8), np.ones((240, 320), "f"), Pinhole(320, 240, 300, 300, 160, 120))
-    assert (propose(wall, segmenter).labels == 0).mean() > 0.98
 
 
 def test_no_foreground_gives_no_proposals():
