@@ -7,7 +7,6 @@ Simulated tables and shelves of built-in items that it was not trained on are al
 """
 
 import argparse
-import tempfile
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,12 +15,12 @@ import cv2
 import numpy as np
 
 import minimarket
+from minimarket.core.machine import cores
 from minimarket.core.scene import Scene, find_scenes
 from minimarket.pipeline.metrics import FEWEST_POINTS, Overlaps
 from minimarket.pipeline.result import Result, make_things
 from minimarket.pipeline.spotter.proposals import propose
-from minimarket.pipeline.spotter.runtime import Network, open_network
-from minimarket.pipeline.spotter.training.segmenter import SHIPPED, load_segmenter, save_segmenter
+from minimarket.pipeline.spotter.runtime import SHIPPED_SEGMENTER, Network, open_onnx
 from minimarket.rig.sim.products import catalogue
 
 SIMULATED_SCENES = 20
@@ -57,14 +56,12 @@ def report(name: str, scenes: Iterable[Scene], segmenter: Network) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scenes", type=Path, nargs="*")
-    parser.add_argument("--weights", type=Path, default=SHIPPED)
+    parser.add_argument("--weights", type=Path, default=SHIPPED_SEGMENTER)
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()
     if options.threads:
         cv2.setNumThreads(options.threads)
-    with tempfile.TemporaryDirectory() as folder:
-        save_segmenter(Path(folder), load_segmenter(options.weights))
-        segmenter = open_network(Path(folder), SHIPPED.stem, threads=options.threads)
+    segmenter = open_onnx(options.weights, options.threads or cores())
     print("| Scenes | Copies | IoU 0.5 | IoU 0.75 | Proposals a frame | ms | CPU ms |\n|" + " --- |" * 7)
     for folder in options.scenes:
         report(str(folder), map(minimarket.read_scene, find_scenes([folder])), segmenter)

@@ -1,6 +1,6 @@
 """Turn a cloud back into the frame that its camera saw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numba
@@ -24,6 +24,8 @@ class Framed:
     frame: Frame
     pixels: np.ndarray | None = None
     """Each point's pixel in the flattened frame, or -1. None where the points are the pixels."""
+    to_cloud: np.ndarray = field(default_factory=lambda: np.eye(4))
+    """4×4, from the camera's frame to the cloud's."""
 
     def per_point(self, labels: np.ndarray) -> np.ndarray:
         return labels.ravel() if self.pixels is None else np.append(labels.ravel(), labels.dtype.type(0))[self.pixels]
@@ -34,13 +36,14 @@ def framed(cloud: Cloud) -> Framed | None:
     measured = cloud.measured()
     if np.count_nonzero(measured) < MIN_POINTS:
         return None
-    if cloud.grid and (frame := _organised(cloud, measured, *cloud.grid)):
-        return Framed(frame)
+    if cloud.grid and (organised := _organised(cloud, measured, *cloud.grid)):
+        return organised
     real = cloud if measured.all() else cloud.select(measured)
-    frame, seen = photograph(real, find_viewpoint(real.points), _GLARE)
+    viewpoint = find_viewpoint(real.points)
+    frame, seen = photograph(real, viewpoint, _GLARE)
     pixels = np.full(len(cloud), -1, np.int32)
     pixels[measured] = seen
-    return Framed(frame, pixels)
+    return Framed(frame, pixels, viewpoint.pose)
 
 
 def photograph(cloud: Cloud, viewpoint: Viewpoint, holes: float = _SPECKS) -> tuple[Frame, np.ndarray]:
@@ -78,7 +81,7 @@ def colored_holes(color: np.ndarray, known: np.ndarray, holes: float = _SPECKS) 
     return color
 
 
-def _organised(cloud: Cloud, measured: np.ndarray, height: int, width: int) -> Frame | None:
+def _organised(cloud: Cloud, measured: np.ndarray, height: int, width: int) -> Framed | None:
     """Fit the 3×4 projection that takes each point to its own pixel, wherever the cloud has been moved."""
     index = np.flatnonzero(measured)
     index = index[np.linspace(0, len(index) - 1, 1500).astype(int)]
@@ -104,7 +107,12 @@ def _organised(cloud: Cloud, measured: np.ndarray, height: int, width: int) -> F
     color = cloud.colors.reshape(height, width, 3)
     if not measured.all() and cloud.colors[~measured][::16].std(axis=0).max() < 1:
         color = colored_holes(color, depth > 0, _GLARE)
-    return Frame(color, depth, Pinhole(width, height, fx, fy, float(across @ axis), float(down @ axis)))
+    lens, pose = Pinhole(width, height, fx, fy, float(across @ axis), float(down @ axis)), np.eye(4)
+    to_camera = np.linalg.solve(lens.matrix, projection * np.array([[width], [width], [1]]))
+    left, _, right = np.linalg.svd(to_camera[:, :3])
+    pose[:3, :3] = (left @ right).T
+    pose[:3, 3] = middle - pose[:3, :3] @ to_camera[:, 3]
+    return Framed(Frame(color, depth, lens), None, pose)
 
 
 @numba.njit(cache=True, nogil=True)

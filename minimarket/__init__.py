@@ -12,6 +12,7 @@ ensure_numba_cache()
 
 _HOMES = {
     "Cloud": "core.cloud",
+    "Detection": "pipeline.detection",
     "Frame": "core.frame",
     "MinimarketError": "core.errors",
     "Pinhole": "core.camera",

@@ -1,8 +1,10 @@
 """Hand a camera's frames, live or recorded, to a run."""
 
 import itertools
+import time
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from minimarket.core.files import PathLike, refuse_overwrite
@@ -41,7 +43,8 @@ def follow(
     with closing(stream):
         for number, frame in enumerate(itertools.islice(stream, frames)):
             scene = Scene(f"{Path(source).stem}-{number:06d}" if recorded else CAMERA, frame)
-            result = finder.label(scene, keys, min_score=min_score)
+            arrived = time.time()
+            result = replace(finder.label(scene, keys, min_score=min_score), frame=number, time=arrived)
             if out is not None:
                 for file in result_files(Path(out), result.scene.name):
                     refuse_overwrite(file, overwrite or (number > 0 and not recorded))

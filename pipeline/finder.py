@@ -50,9 +50,9 @@ def load_run(path: PathLike, device: str | None = None) -> Finder:
     """The model in a run folder, ready to label scenes. With no `device`, only a point network takes a GPU."""
     run = open_run(path)
     if run.record.model == "spotter":
-        from minimarket.pipeline.spotter.finder import Spotter
+        from minimarket.pipeline.spotter.detector import Spotter
 
-        return Spotter(run, device or "cpu")
+        return Spotter.open(run, device or "cpu")
     from minimarket.pipeline.points.finder import PointFinder
 
     return PointFinder(run, device)

@@ -17,7 +17,7 @@ from minimarket.pipeline.evaluate import Evaluation, evaluate, read_labelled
 from minimarket.pipeline.points.recipe import Aliens, ChunkPoints, Percent, Voxel, read_recipe
 from minimarket.pipeline.runs import METRICS, Run
 from minimarket.pipeline.segment import scene_paths
-from minimarket.pipeline.spotter import recipe as spotter
+from minimarket.pipeline.spotter.training import recipe as spotter
 from minimarket.pipeline.torchrun import refuse_torchrun
 from minimarket.pipeline.train import train
 

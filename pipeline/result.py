@@ -20,6 +20,8 @@ from minimarket.pipeline.drawing import annotate, as_picture, draw_box
 
 SUFFIXES = (".pcd", ".json", ".png")
 
+WORKING_RANGE = (0.3, 2.0)
+"""Metres from the camera."""
 _MEASURED_ON = 2048
 _FEWEST_POINTS = 10
 _LEAST_DEPTH = 0.1
@@ -34,6 +36,19 @@ class Result:
     things: list[Detection]
     shown: "Shown | None" = None
     """What to draw in place of a scene that is not a frame."""
+    frame: int | None = None
+    """Its number in a stream, from 0."""
+    time: float | None = None
+    """When a stream gave it, in seconds since 1970."""
+
+    @property
+    def in_range(self) -> float | None:
+        """The share of the frame that has depth within the working range. None if the scene has no camera."""
+        seen = self.shown.frame if self.shown else self.scene.data
+        if not isinstance(seen, Frame):
+            return None
+        depths = seen.depth[::4, ::4]
+        return round(float(((depths >= WORKING_RANGE[0]) & (depths <= WORKING_RANGE[1])).mean()), 3)
 
     def mask(self, thing: Detection) -> np.ndarray:
         """H×W if the scene is a frame or an organised cloud, else one for each point."""
@@ -119,4 +134,8 @@ def write_result(folder: Path, result: Result) -> None:
         write_picture(png, result.picture(), compress=False)  # It is a sixth of the cloud even so.
         cloud_written.result()
         items = [thing.record() for thing in result.things]
-        write_json(record, {"format": FORMAT, "scene": result.scene.name, "items": items})
+        stream = {} if result.frame is None else {"frame": result.frame, "time": result.time}
+        write_json(
+            record,
+            {"format": FORMAT, "scene": result.scene.name, **stream, "in_range": result.in_range, "items": items},
+        )

@@ -117,8 +117,8 @@ def open_run(path: PathLike) -> Run:
 def training_run(path: PathLike, wanted: RunRecord, overwrite: bool = False, extend: bool = False) -> Iterator[Run]:
     """The run to train, locked against a second trainer: a new one, or the one in `path` if it is the same job.
 
-    If its `record.finished` is set, there is nothing left to do. Another job's run is refused, unless `extend` lets
-    the items, data, target and backgrounds' folder differ. A folder with other files in it is always refused.
+    If its `record.finished` is set, there is nothing left to do. Another job's run is refused, unless `extend` asks
+    for it as it is, with the same seed and backbone. A folder with other files in it is always refused.
 
     With `overwrite`, `run.folder` is a hidden one beside the old run, which works until the new one is finished and
     then goes into `.removed`. So use `run.folder`, and not `path`, for every file. A stopped replacement is resumed.
@@ -196,6 +196,8 @@ def _begin(folder: Path, wanted: RunRecord, extend: bool) -> Run:
                 f"{folder}: holds a run that differs in {', '.join(changes)}. "
                 "Choose another --out, or pass --overwrite to train it afresh."
             )
+        if extend:
+            return before
         run.metrics = before.metrics
         run.record.versions = before.record.versions
         run.record.finished = before.record == msgspec.structs.replace(run.record, finished=True)
@@ -213,7 +215,7 @@ def _changes(before: RunRecord, now: RunRecord, extend: bool) -> list[str]:
         changes += ["its items"] * (before.items.keys() != now.items.keys())
         changes += ["its training data"] * (before.data != now.data)
     # A setting that only one of them has is of another release.
-    keys = sorted(before.settings.keys() & now.settings.keys() - ({"target", "backgrounds"} if extend else set()))
+    keys = sorted(before.settings.keys() & ({"backbone"} if extend else now.settings.keys()))
     return changes + [f"the setting {key}" for key in keys if before.settings[key] != now.settings[key]]
 
 

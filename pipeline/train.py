@@ -12,7 +12,7 @@ from minimarket.dataset.schema import RECORD
 from minimarket.pipeline.hdf5 import is_hdf5
 from minimarket.pipeline.points.recipe import read_recipe, shipped_recipe
 from minimarket.pipeline.runs import Run, is_run, open_run
-from minimarket.pipeline.spotter import recipe as spotter
+from minimarket.pipeline.spotter.training import recipe as spotter
 from minimarket.pipeline.torchrun import refuse_torchrun
 
 
@@ -29,6 +29,7 @@ def train(
     backbone: str | None = None,
     backgrounds: PathLike | None = None,
     forget: Sequence[str] = (),
+    scenes: PathLike | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Run:
@@ -36,7 +37,8 @@ def train(
 
     The model is `spotter` for a dataset and `pointnet2` for chunks or samples, unless another is named. A spotter
     run keeps the items that it knows and learns those of `data` too, but drops those that were removed from `data`
-    or are named in `forget`. `recipe` is a YAML file, or a mapping, of settings that replace the model's own. Under
+    or are named in `forget`. It also learns from the corrected `scenes`, in place of any that it had before.
+    `recipe` is a YAML file, or a mapping, of settings that replace the model's own. Under
     torchrun, the processes train a point network together.
     """
     check_budget(epochs, minutes)
@@ -50,15 +52,15 @@ def train(
         refuse_torchrun("Training spotter")
         if cut_up:
             raise MinimarketError(f"{data}: spotter learns from whole views. Give the dataset, or another --model.")
-        from minimarket.pipeline.spotter.training import train_spotter
+        from minimarket.pipeline.spotter.training.pipeline import Request, train_spotter
 
         folder = None if backgrounds is None else str(Path(backgrounds).resolve())
         forget = [forget] if isinstance(forget, str) else forget
         options = {"target": target, "epochs": epochs, "backbone": backbone, "backgrounds": folder}
-        return train_spotter(data, out, recipe, options, forget, minutes, seed, overwrite, progress)
-    if backbone or backgrounds or forget:
+        return train_spotter(Request(data, forget, scenes, minutes, seed, progress), out, recipe, options, overwrite)
+    if backbone or backgrounds or forget or scenes:
         raise MinimarketError(
-            f"--backbone, --backgrounds and --forget are for spotter, and the model is {model}. Leave them out."
+            f"--backbone, --backgrounds, --forget and --scenes are for spotter, not {model}. Leave them out."
         )
 
     from minimarket.pipeline.points.trainer import train_points

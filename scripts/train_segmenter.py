@@ -2,7 +2,8 @@
 
 python scripts/train_segmenter.py OUT.safetensors [--minutes 5] [--resume WEIGHTS] [--seed 0]
 
-Worker processes synthesise scenes into a replay pool while a GPU trains, on a schedule by the clock.
+Worker processes synthesise scenes into a replay pool while a GPU trains, on a schedule by the clock. It
+leaves OUT.onnx too, which goes into pipeline/spotter/assets as segmenter.onnx.
 """
 
 import argparse
@@ -21,7 +22,12 @@ from minimarket.core.imaging import resized
 from minimarket.core.machine import cores
 from minimarket.core.processes import in_processes
 from minimarket.models.spotter.segmenter import Segmenter
-from minimarket.pipeline.spotter.training.segmenter import SegmenterTrainer, load_segmenter, write_weights
+from minimarket.pipeline.spotter.training.segmenter import (
+    SegmenterTrainer,
+    load_segmenter,
+    save_segmenter,
+    write_weights,
+)
 from minimarket.pipeline.spotter.training.segmenter_data import SCENE_SIDE, ReplayPool, Sample, training_sample
 from minimarket.pipeline.synth import distractors, textures
 from minimarket.pipeline.synth.mesh_scenes import mesh_scene
@@ -111,6 +117,7 @@ def main() -> None:
             save()
             saved = now
     save()
+    save_segmenter(options.out.with_suffix(".onnx"), network)
     receiver.join()
 
 

@@ -26,7 +26,7 @@ from minimarket.rig.sim.products import PAPER_TARGET, catalogue
 
 PRODUCTS = 16
 FRAME, VAST = (640, 480), (3652, 2739)
-LEAST_SPOTTER = {"views": 8, "examples": 25, "strangers": 25, "scenes": 8, "epochs": 1}
+LEAST_SPOTTER = {"views": 8, "examples": 25}
 
 
 def made_up_code(number: int) -> str:

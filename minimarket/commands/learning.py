@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_USABLE_OUTLINES = 0.5
-"""The IoU of spotter's outlines in composed scenes. A full training gives over 0.8."""
 _FAIR_TEST = "This is a fair test only if the file is composed of views that did not train the run."
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder made by `train`.")]
@@ -65,6 +63,7 @@ def train(
     forget: Annotated[
         list[str] | None, typer.Option(help="An item for a spotter run to drop. Repeat for more.")
     ] = None,
+    scenes: Annotated[Path | None, typer.Option(help="Corrected scenes for spotter to learn from too.")] = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     json: Json = False,
@@ -86,6 +85,7 @@ def train(
             backbone=backbone,
             backgrounds=backgrounds,
             forget=forget or (),
+            scenes=scenes,
             overwrite=overwrite,
             progress=progress,
         )
@@ -119,6 +119,7 @@ def segment(
     """
     from minimarket.following import follow, is_stream
     from minimarket.pipeline.finder import load_run
+    from minimarket.pipeline.runs import open_run
     from minimarket.pipeline.segment import segment
 
     def tell(scene: str, things: list["Detection"]) -> None:
@@ -145,6 +146,8 @@ def segment(
         print_json({"out": out, "scenes": {name: [t.record() for t in things] for name, things in found.items()}})
     else:
         print(f"The clouds, records and pictures are in {out}")
+        if open_run(run).record.simulated:
+            print("The run has learnt from simulated captures.")
 
 
 @app.command(epilog=example("evaluate runs/shop scenes --json", "evaluate runs/ycb ycbv/test --objects objects.yaml"))
@@ -242,11 +245,28 @@ def _print_run(run: "Run") -> None:
         names = run.record.items
         print(f"It knows {len(names)} items" + (", and confuses:" if confusions else ", and confuses none."))
         for pair in confusions:
-            print(f"  {names[pair['item']]} for {names[pair['taken_for']]}, in {pair['share']:.0%} of close-ups")
-        if target := run.record.settings["target"]:
-            print(f"It reports only {names[target]}.")
-    if run.metrics.scores.get("outline_iou", 1) < _USABLE_OUTLINES:
-        print("Its outlines are too rough to rely on. Train it again with --overwrite, and for longer.")
+            print(f"  {names[pair['item']]} for {names[pair['taken_for']]}, in {pair['share']:.0%} of views")
+        _print_changes(run)
+
+
+def _print_changes(run: "Run") -> None:
+    names, scores = run.record.items, run.metrics.scores
+    headings = {
+        "added": "Added",
+        "replaced": "Replaced",
+        "dropped": "Dropped",
+        "not_in_the_data": "Kept, not in the data",
+    }
+    for kind, keys in scores.get("changes", {}).items():
+        if keys:
+            listed = ", ".join(key if names.get(key, key) == key else f"{names[key]} ({key})" for key in keys[:10])
+            print(f"{headings[kind]}: {listed}" + (f", and {len(keys) - 10} more" if len(keys) > 10 else ""))
+    if keys := scores.get("unverified"):
+        print(f"{len(keys)} items are from an older release, and are named unchecked. Train on their dataset again.")
+    for when, counts in scores.get("scenes", {}).items():
+        print(f"The scenes, {when}: {counts['found']} of {counts['copies']} found, {counts['wrong']} wrong")
+    if target := run.record.settings["target"]:
+        print(f"It reports only {names[target]}.")
 
 
 def _print_evaluation(evaluation: "Evaluation") -> None:

@@ -5,19 +5,15 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from minimarket.core.camera import moved
 from minimarket.core.errors import MinimarketError
-from minimarket.core.estimate_camera import MIN_POINTS, find_viewpoint
 from minimarket.core.frame import Frame
 from minimarket.core.imaging import filled, resized
-from minimarket.core.pictures import read_color, read_values
-from minimarket.core.reproject import photograph, seen_through
 from minimarket.dataset.item import Item
 from minimarket.dataset.schema import View
+from minimarket.dataset.view_frames import best_lit, view_frame
 from minimarket.pipeline.synth.seeded import make
 
 _LONGEST = 240
-_DOUBTFUL = {"empty", "stale"}
 
 
 @dataclass(frozen=True)
@@ -56,12 +52,7 @@ class Sprite:
 
 def item_sprites(item: Item, most: int, seed: tuple[int, ...], deadline: float = np.inf) -> list[Sprite]:
     """Up to `most` sprites, each from another pose as far as that is known."""
-    poses: dict[object, list[View]] = {}
-    for view in item.views:
-        if _DOUBTFUL.isdisjoint(view.flags):
-            poses.setdefault(view.file if view.step is None else (view.camera, view.group), []).append(view)
-    # Dim views are noisier, and scenes are dimmed as they are composed.
-    views = [max(group, key=lambda view: (not view.flags, view.level or 0)) for group in poses.values()]
+    views = best_lit(item)
     order = np.random.default_rng(seed).permutation(len(views))[:most]
     made = make(lambda _, index: view_sprite(item, views[order[index]]), len(order), seed, deadline, at_least=24)
     if not any(made):
@@ -78,26 +69,8 @@ def _equally_lit(sprites: list[Sprite]) -> list[Sprite]:
 
 
 def view_sprite(item: Item, view: View) -> Sprite | None:
-    cloud = item.read(view)
-    if len(cloud) and cloud.colors is None:
-        raise MinimarketError(
-            f"{item.folder / view.file}: has no colour, and items are known by it. Export it with rgb."
-        )
-    to_camera = np.eye(4)
-    if view.picture:
-        to_camera = np.array(view.picture.from_view)
-        depth = seen_through(moved(cloud.points, to_camera), None, view.picture.camera)[0].depth
-        frame = Frame(read_color(item.folder / view.picture.color), depth, view.picture.camera)
-        mask = read_values(item.folder / view.picture.mask) > 0
-    elif len(cloud) >= MIN_POINTS:
-        viewpoint = find_viewpoint(cloud.points, one_item=True)
-        to_camera = np.linalg.inv(viewpoint.pose)
-        frame = photograph(cloud, viewpoint)[0]
-        mask = _without_small_holes(frame.depth > 0)
-    else:
-        return None
-    to_table = None if view.pose is None else np.array(view.pose) @ np.linalg.inv(to_camera)
-    sprite = cut_out(frame, mask, to_table)
+    seen = view_frame(item, view)
+    sprite = cut_out(seen.frame, seen.mask, seen.to_table) if seen else None
     return sprite and replace(sprite, item=item.key)
 
 
@@ -135,11 +108,3 @@ def cut_out(frame: Frame, mask: np.ndarray, to_table: np.ndarray | None) -> Spri
         onto = np.diag([1 / width, 1 / height, 1]) @ np.vstack([turn + (0, 0, 0.5), (0, 0, 1)])
         sprite = replace(sprite, projection=onto @ lens.matrix @ np.linalg.inv(to_table)[:3])
     return sprite.shrunk(sprite.scale * _LONGEST / max(width, height))
-
-
-def _without_small_holes(mask: np.ndarray) -> np.ndarray:
-    """Glare leaves small holes in the depth. A large one is a handle's."""
-    _, holes, stats, _ = cv2.connectedComponentsWithStats(np.pad(~mask, 1, constant_values=True).view(np.uint8))
-    small = stats[:, cv2.CC_STAT_AREA] < 0.03 * np.count_nonzero(mask)
-    small[holes[0, 0]] = False
-    return mask | small[holes[1:-1, 1:-1].astype(np.intp)]

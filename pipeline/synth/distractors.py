@@ -10,6 +10,7 @@ from minimarket.core.camera import Pinhole, look_at
 from minimarket.core.frame import Frame
 from minimarket.pipeline.synth.cutouts import Sprite, cut_out
 from minimarket.pipeline.synth.draws import log_uniform
+from minimarket.pipeline.synth.meshes import Mesh
 from minimarket.pipeline.synth.raster import SurfaceBuffer
 from minimarket.pipeline.synth.shapes import made_up_mesh
 from minimarket.pipeline.synth.textures import packaging, photo_part
@@ -20,8 +21,11 @@ _PIXELS = 120
 
 def made_up(rng: np.random.Generator, photos: Photos) -> Sprite:
     """A pack, cup, bowl, fruit, tool or toy, from any side."""
+    return photographed(rng, made_up_mesh(rng, packaging(rng, photos, 160, 160)))
+
+
+def photographed(rng: np.random.Generator, mesh: Mesh) -> Sprite:
     while True:
-        mesh = made_up_mesh(rng, packaging(rng, photos, 160, 160))
         low, high = mesh.bounds()
         elevation, turn = np.radians(rng.uniform(3, 80)), rng.uniform(0, 2 * np.pi)
         toward = np.array([np.cos(elevation) * np.cos(turn), np.cos(elevation) * np.sin(turn), np.sin(elevation)])

@@ -58,11 +58,12 @@ def make_scene(
 
     labels = np.zeros(len(placed) + 1, np.uint16)
     names: dict[int, str] = {}
+    poses = {}
     for index in np.flatnonzero(np.bincount(shown.ravel())[: len(placed)]):
         if (code := placed[index].code) and code not in unlabelled:
             labels[index] = label = len(names) + 1
-            names[label] = code
-    return Scene(f"{kind}-{seed}", frame, labels[shown].ravel(), names)
+            names[label], poses[label] = code, np.linalg.inv(pose) @ placed[index].place
+    return Scene(f"{kind}-{seed}", frame, labels[shown].ravel(), names, poses=poses)
 
 
 def _mesh(path: Path) -> Thing:

@@ -25,8 +25,7 @@ from minimarket.rig.calibrated import read_calibration
 from minimarket.rig.sim.world import World
 from tests.pipeline.benchmark.conftest import SIZE
 from tests.pipeline.made_up import RED, write_dataset
-from tests.pipeline.spotter.conftest import BALLS, write_backbone, write_balls
-from tests.pipeline.spotter.test_training import LEAST
+from tests.pipeline.spotter.conftest import BALLS, LEAST, write_backbone, write_balls
 from tests.rig.capture.small import small_config, small_settings
 
 
@@ -129,9 +128,9 @@ def spotter_run(tmp_path_factory):
     backbone, run = write_backbone(tmp_path_factory.mktemp("backbone")), tmp_path_factory.mktemp("run")
 
     def work(folder):
-        return minimarket.train(balls, folder, backbone=backbone, recipe=LEAST | {"epochs": 1})
+        return minimarket.train(balls, folder, backbone=backbone, recipe=LEAST)
 
-    for name in ("backbone.onnx", "print-", "outliner.onnx", "identity.onnx"):
+    for name in ("backbone.onnx", "projection", "gallery-", "segmenter-", "spotter.json"):
         fill_disk(work, run, lambda target, name=name: target.name.startswith(name))
         with pytest.raises(minimarket.MinimarketError):
             minimarket.load_run(run)

@@ -29,7 +29,7 @@ def test_the_network_learns_the_target_and_the_run_says_how_it_was_judged(traine
 
 
 def test_a_dataset_with_a_composed_file_in_it_is_still_a_dataset(chunks, tmp_path, monkeypatch):
-    monkeypatch.setattr("minimarket.pipeline.spotter.training.train_spotter", lambda *_: "spotter")
+    monkeypatch.setattr("minimarket.pipeline.spotter.training.pipeline.train_spotter", lambda *_: "spotter")
     shop = write_dataset(tmp_path / "shop", steps=1)
     minimarket.compose(chunks, shop / "samples.h5", target=RED, samples=5)
     assert minimarket.train(shop, tmp_path / "run") == "spotter"

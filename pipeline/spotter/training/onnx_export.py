@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 
 
-def export_onnx_network(network: nn.Module, inputs: dict[str, Tensor], output: str, path: Path) -> None:
+def export_onnx_network(
+    network: nn.Module, inputs: dict[str, Tensor], output: str, path: Path, folded: bool = True
+) -> None:
     """`inputs` are examples, by name. Each one's first axis is left free, and a B×H×W×C one's height and width too."""
     free = {
         name: {0: "batch" if example.ndim > 1 else name}
@@ -21,6 +23,7 @@ def export_onnx_network(network: nn.Module, inputs: dict[str, Tensor], output: s
             tuple(inputs.values()),
             str(path),
             dynamo=False,
+            do_constant_folding=folded,
             input_names=list(inputs),
             output_names=[output],
             dynamic_axes=free,

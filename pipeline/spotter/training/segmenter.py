@@ -5,26 +5,29 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
+from google.protobuf.message import DecodeError
 
 from minimarket.core.errors import Progress
 from minimarket.core.files import whole
+from minimarket.dataset.item import Item
 from minimarket.models.ops.precision import fastest, mixed
 from minimarket.models.spotter import spec
 from minimarket.models.spotter.muon import Muon
 from minimarket.models.spotter.segmenter import Segmenter, segmenter_loss
+from minimarket.pipeline.spotter.runtime import SHIPPED_SEGMENTER
 from minimarket.pipeline.spotter.training.onnx_export import export_onnx_network
 from minimarket.pipeline.spotter.training.segmenter_data import SCENE_SIDE, ReplayPool, Sample, training_sample
-from minimarket.pipeline.synth.cutouts import Sprite
+from minimarket.pipeline.synth.cutouts import Sprite, item_sprites
 from minimarket.pipeline.synth.mesh_scenes import mesh_scene
-from minimarket.pipeline.synth.scenes import Props, staged
+from minimarket.pipeline.synth.scenes import Props, make_props, staged
 from minimarket.pipeline.synth.seeded import make
 from minimarket.pipeline.synth.shapes import made_up_mesh
 from minimarket.pipeline.synth.textures import packaging
 from minimarket.pipeline.tensors import damaged, read_tensors, write_tensors
 
-SHIPPED = Path(__file__).parents[1] / "assets" / "segmenter.safetensors"
-
+_HALF = ".half"
 _MUON_RATE = 0.01
 _ADAM_RATE = 0.003
 _WARM_UP_STEPS = 100
@@ -35,13 +38,21 @@ _TUNING_RATE = 0.05
 """As a share of the rates above. Tuning should add to what the network knows, not replace it."""
 _TUNING_BATCH = 4
 _TUNING_MESHES = 200
+_TUNING_VIEWS = 24
 
 
-def load_segmenter(path: Path = SHIPPED) -> Segmenter:
+def load_segmenter(path: Path = SHIPPED_SEGMENTER) -> Segmenter:
+    """From an ONNX file that `save_segmenter` wrote, or from a checkpoint that `write_weights` did."""
     network = Segmenter()
     try:
-        network.load_state_dict(read_tensors(path, "torch")[0])
-    except RuntimeError:
+        if path.suffix == ".onnx":
+            stored = onnx.load_from_string(path.read_bytes()).graph.initializer
+            state = {one.name.removesuffix(_HALF): torch.tensor(onnx.numpy_helper.to_array(one)) for one in stored}
+            counts = {name: count for name, count in network.state_dict().items() if not count.is_floating_point()}
+            network.load_state_dict(state | counts)
+        else:
+            network.load_state_dict(read_tensors(path, "torch")[0])
+    except (RuntimeError, DecodeError):
         raise damaged(path) from None
     return network.eval()
 
@@ -54,16 +65,21 @@ def write_weights(path: Path, network: Segmenter, notes: dict[str, float] | None
     )
 
 
-def save_segmenter(folder: Path, network: Segmenter) -> None:
-    """Write `segmenter.safetensors`, and the same rounded weights as `segmenter.onnx`."""
-    write_weights(weights := folder / SHIPPED.name, network)
+def save_segmenter(path: Path, network: Segmenter) -> None:
+    """As ONNX, with its weights unfolded and in half precision: so one small file serves ONNX Runtime and torch."""
     rows, columns = 2 * spec.COARSEST_STRIDE, 3 * spec.COARSEST_STRIDE
     inputs = {
         "image": torch.zeros(1, rows * spec.IMAGE_STRIDE, columns * spec.IMAGE_STRIDE, 3, dtype=torch.uint8),
         "depth_features": torch.zeros(1, rows, columns, spec.DEPTH_CHANNELS),
     }
-    with whole(weights.with_suffix(".onnx")) as partial:
-        export_onnx_network(load_segmenter(weights), inputs, "dense_logits", partial)
+    with whole(path) as partial:
+        export_onnx_network(network.cpu().eval(), inputs, "dense_logits", partial, folded=False)
+        model = onnx.load_from_string(partial.read_bytes())
+        for weights in model.graph.initializer:
+            name, values = weights.name, onnx.numpy_helper.to_array(weights).astype(np.float16)
+            weights.CopyFrom(onnx.numpy_helper.from_array(values, name + _HALF))
+            model.graph.node.insert(0, onnx.helper.make_node("Cast", [name + _HALF], [name], to=onnx.TensorProto.FLOAT))
+        partial.write_bytes(model.SerializeToString())
 
 
 class SegmenterTrainer:
@@ -122,6 +138,22 @@ def _as_cuda_graph(step: Callable[[], None]) -> Callable[[], None]:
     return graph.replay
 
 
+def tune_on_items(
+    path: Path,
+    items: Sequence[Item],
+    workplace: Sequence[np.ndarray],
+    scenes: int,
+    epochs: int,
+    seed: int,
+    deadline: float,
+    progress: Progress,
+) -> None:
+    """Write the shipped segmenter, tuned on a lab's items and pictures of its workplace, to `path`."""
+    cutouts = [item_sprites(item, min(_TUNING_VIEWS, scenes), (seed,)) for item in items[:: len(items) // scenes + 1]]
+    props = make_props(min(scenes // 3 + 8, _TUNING_MESHES), (seed,), workplace, deadline)
+    save_segmenter(path, tune_segmenter(load_segmenter(), cutouts, props, scenes, epochs, seed, deadline, progress))
+
+
 def tune_segmenter(
     network: Segmenter,
     item_cutouts: Sequence[Sequence[Sprite]],
@@ -136,7 +168,9 @@ def tune_segmenter(
 
     It sees `scenes` scenes `epochs` times, or as many as `deadline`, which is of `time.monotonic`, allows.
     """
-    meshes = make(lambda rng, _: made_up_mesh(rng, packaging(rng, props.photos, 192, 192)), _TUNING_MESHES, (seed, 0))
+    meshes = make(
+        lambda rng, _: made_up_mesh(rng, packaging(rng, props.photos, 192, 192)), min(scenes, _TUNING_MESHES), (seed, 0)
+    )
 
     def sample(rng: np.random.Generator, index: int) -> Sample:
         """Every other scene is of made-up products, so that the network does not forget them."""

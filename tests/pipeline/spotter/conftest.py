@@ -7,10 +7,16 @@ import minimarket
 from minimarket.core.camera import Pinhole
 from minimarket.core.frame import Frame
 from minimarket.core.pcd import write_pcd
+from minimarket.rig.config import RigConfig
+from minimarket.rig.sim.groceries import built_in
+from minimarket.rig.sim.products import catalogue, product
+from minimarket.rig.sim.world import World
+from tests.rig.capture.small import record, small_settings
 
 BALLS = {"cherry": ((200, 30, 40), 0.04), "lime": ((60, 190, 50), 0.035), "big lime": ((60, 190, 50), 0.06)}
 PLUM = {"plum": ((70, 60, 210), 0.045)}
-BRIEF = {"views": 10, "examples": 125, "strangers": 150, "scenes": 96, "epochs": 5}
+LEAST = {"views": 2, "examples": 25, "strangers": 25}
+JAR, LOOK_ALIKE, BOX, CAN, BOTTLE = (product.code for product in catalogue(5))
 
 
 def photograph(balls, table=True, width=320):
@@ -68,8 +74,31 @@ def balls(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def run(balls, backbone, tmp_path_factory):
-    return minimarket.train(balls, tmp_path_factory.mktemp("spotter"), backbone=backbone, recipe=BRIEF).folder
+def ball_run(balls, backbone, tmp_path_factory):
+    """Quick, for the tests of what a run holds. Its backbone is random, so it recognises nothing."""
+    return minimarket.train(balls, tmp_path_factory.mktemp("balls_run"), backbone=backbone, recipe=LEAST).folder
+
+
+def capture(dataset, code, thing=None, **options):
+    settings = small_settings(cameras=2, steps=6, levels=(1.0,))
+    for camera in settings["cameras"]:
+        camera |= {"color": "640x480", "placement": camera["placement"] | {"distance": 0.5, "aim": 0.08}}
+    world = World(RigConfig.model_validate(settings), thing or built_in(code))
+    record(world, dataset, code=code, name=product(code).name, **options)
+
+
+@pytest.fixture(scope="session")
+def groceries(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("groceries")
+    for code in (JAR, LOOK_ALIKE, BOX, CAN):
+        capture(folder, code)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run(groceries, tmp_path_factory):
+    """With the real backbone, which is fetched."""
+    return minimarket.train(groceries, tmp_path_factory.mktemp("spotter"), recipe={"examples": 90}).folder
 
 
 @pytest.fixture(scope="session")
@@ -79,7 +108,5 @@ def spotter(run):
 
 @pytest.fixture(scope="session")
 def table():
-    """The frame, its owners, and the name of each ball. The run has not learnt the plum."""
-    places = [("cherry", -0.17, 0.08), ("cherry", -0.04, 0.1), ("lime", 0.13, 0.1), ("big lime", 0.1, -0.1)]
-    places.append(("plum", -0.13, -0.09))
-    return *photograph([(*(BALLS | PLUM)[name], x, y) for name, x, y in places]), [name for name, *_ in places]
+    """The run has not learnt the bottle."""
+    return minimarket.make_scene([JAR, BOX, CAN, BOTTLE], seed=1, count=4)

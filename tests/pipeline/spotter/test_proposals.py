@@ -13,9 +13,8 @@ from minimarket.models.spotter import spec
 from minimarket.models.spotter.segmenter import Segmenter
 from minimarket.pipeline.spotter.preprocess import output_size, segmenter_inputs
 from minimarket.pipeline.spotter.proposals import decode, propose
-from minimarket.pipeline.spotter.runtime import open_network
+from minimarket.pipeline.spotter.runtime import SHIPPED_SEGMENTER, open_onnx
 from minimarket.pipeline.spotter.training.segmenter import (
-    SHIPPED,
     SegmenterTrainer,
     load_segmenter,
     save_segmenter,
@@ -29,10 +28,8 @@ from minimarket.pipeline.tensors import write_tensors
 
 
 @pytest.fixture(scope="module")
-def segmenter(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("run")
-    save_segmenter(folder, load_segmenter())
-    return open_network(folder, "segmenter", threads=1)
+def segmenter():
+    return open_onnx(SHIPPED_SEGMENTER, 1)
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +113,11 @@ def test_onnx_gives_torchs_answer_for_a_batch_of_another_size(segmenter, tables)
 
 
 def test_the_assets_are_under_ten_megabytes():
-    assert SHIPPED.stat().st_size <= sum(file.stat().st_size for file in SHIPPED.parent.iterdir()) < 10_000_000
+    assert (
+        SHIPPED_SEGMENTER.stat().st_size
+        <= sum(file.stat().st_size for file in SHIPPED_SEGMENTER.parent.iterdir())
+        < 10_000_000
+    )
 
 
 def test_another_networks_weights_are_refused(tmp_path):
@@ -146,5 +147,5 @@ def test_tuning_stops_at_its_deadline_and_keeps_what_was_known(props, tables, tm
     )
     assert reports[-1] == ("Tuning the segmenter", 1, 1)
     assert not torch.equal(tuned.color.weight, load_segmenter().color.weight)
-    save_segmenter(tmp_path, tuned)
-    assert (overlaps(tables, open_network(tmp_path, "segmenter", threads=1)) > 0.5).mean() >= 0.85
+    save_segmenter(tmp_path / "tuned.onnx", tuned)
+    assert (overlaps(tables, open_onnx(tmp_path / "tuned.onnx", 1)) > 0.5).mean() >= 0.85

@@ -1,0 +1,1 @@
+"""spotter: its accuracy and speed, and the fitting of its score."""

@@ -1,0 +1,29 @@
+"""The settings of recognition. A run stores them, so that it answers as it did when it was made."""
+
+from minimarket.core.settings import Settings
+
+
+class SpotterConfig(Settings):
+    crop_patches: tuple[int, int] = (10, 8)
+    """Rows and columns of backbone patches in an instance's crop."""
+    max_proposals: int = 60
+    """The cap on a frame's work. Those of the highest objectness are kept."""
+    min_objectness: float = 0.75
+    min_pixels: int = 200
+    candidates: int = 4
+    """The most items whose pose is estimated for a proposal."""
+    min_similarity: float = 0.33
+    """The least cosine between a proposal's embedding and a candidate's."""
+    margin: float = 0.09
+    """Items within this cosine of the nearest are candidates too."""
+    size_weight: float = 0.15
+    """Taken off a template's cosine for each unit of log ratio between its size and the proposal's."""
+    min_fit: float = 0.085
+    """A pose that fits worse than this, from 0 to 1, is not worth verifying."""
+    tolerance: float = 0.008
+    """Metres that a camera's depth may lie off the surface, at a distance of one metre."""
+    min_chance: float = 0.01
+    """A candidate with less after its pixels are compared is not worth a pass of the backbone."""
+    rounds: int = 3
+    """How often a proposal may be recognised and parted, so the most touching copies that one can give."""
+    min_score: float = 0.5

@@ -1,0 +1,68 @@
+"""From measures to a calibrated score, by logistic regressions whose weights `benchmarks.spotter.fit` fits."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from minimarket.pipeline.spotter.candidate import Candidate
+from minimarket.pipeline.spotter.runtime import ASSETS
+
+WEIGHTS = ASSETS / "score.json"
+Measures = Mapping[str, float]
+
+_CAUTION = 1.0
+"""Log-odds by which an item must beat a rival to be even, since a wrong pick costs more than a miss."""
+_TAUGHT = 40.0
+"""Log-odds for a unit of cosine by which a proposal is nearer to a corrected scene's non-item than to the item."""
+
+
+@cache
+def weights() -> dict[str, dict[str, float]]:
+    return json.loads(WEIGHTS.read_text())
+
+
+def chance(model: str, measures: Measures, caution: float = 0) -> float:
+    """By one of the regressions:
+
+    - `product`: that it is this item or a near twin, and not something else;
+    - `before_tokens`: the same, from what is known before the rendering goes through the backbone;
+    - `flavour`: that it is this item, given that it is this or a near twin;
+    - `unposed`: that it is this item, which has no surface;
+    - `rival`: that it is the first of two items that both fit.
+    """
+    odds = sum(weight * (1.0 if name == "bias" else measures[name]) for name, weight in weights()[model].items())
+    odds -= caution + _TAUGHT * measures.get("nearer_negative", 0)
+    return float(1 / (1 + np.exp(-np.clip(odds, -30, 30))))
+
+
+def alone(candidate: Candidate) -> float:
+    """The chance that it is right, were there no other candidate."""
+    if candidate.comparison is None:
+        return chance("unposed", candidate.measures)
+    return chance("product", candidate.measures) * chance("flavour", candidate.measures)
+
+
+def contest(first: Candidate, second: Candidate) -> dict[str, float]:
+    """How much better the first fits. Where the two items look the same their misfits cancel, and this is nothing."""
+    measures = {
+        name: first.measures.get(name, 0) - second.measures.get(name, 0) for name in ("similarity", "iou", "tokens")
+    }
+    if not (first.comparison and second.comparison):
+        return measures | {"iou": 0.0, "tokens": 0.0, "misfit": 0.0}
+    gains = second.comparison.misfit - first.comparison.misfit
+    return measures | {"misfit": float(np.nansum(gains) / (np.count_nonzero(~np.isnan(gains)) + 1) ** 0.5)}
+
+
+def ranked(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """With their scores, the highest first. Each loses as much as a rival that also fits could be the right one."""
+    own, scored = [alone(one) for one in candidates], []
+    for one, score in zip(candidates, own, strict=True):
+        for other, rival in zip(candidates, own, strict=True):
+            if other.key != one.key and min(score, rival) > 0.01:
+                ahead = chance("rival", contest(one, other), _CAUTION)
+                score *= 1 - rival / max(own) * (1 - ahead)
+        scored.append(replace(one, score=score))
+    return sorted(scored, key=lambda one: -one.score)

@@ -1,0 +1,142 @@
+"""Render and compare: measure how well a posed item agrees with the frame in shape, colour, print and tokens."""
+
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from minimarket.core.imaging import disc, resized
+from minimarket.pipeline.spotter.align import MaskedBlur, Posed
+from minimarket.pipeline.spotter.embed import GREY, PATCH
+from minimarket.pipeline.spotter.pose import PEDESTAL, Observation, tone
+from minimarket.pipeline.spotter.projection import Projection
+from minimarket.pipeline.spotter.runtime import Network
+
+_OPPONENT = np.array([[1, 1, 1], [1.5, -1.5, 0], [0.87, 0.87, -1.73]], np.float32) / 3
+"""From tones to brightness, red against green, and yellow against blue."""
+_RIM = 0.003
+"""Metres by which a mask's edge may be off."""
+_REGION = 0.007
+"""Metres: the blur over which a local difference is pooled, about the size of a word on a pack."""
+_SHADING = 0.012
+"""Metres. A change of brightness that is smoother than this is put down to the light."""
+_NOISE = 0.02
+"""A difference in tone that any two images show."""
+_PRINTED = 0.0055
+"""The variance of tone, in the band of print, at which a surface counts half as printed and half as plain."""
+_MOST_CAST = 0.25
+"""The largest colour cast, in tone, that is put down to a camera's white balance."""
+_RIDGE = np.diag([0.003] * 3 + [0.02] * 3)
+"""Holds the colour map near no change, and the shading near none."""
+_RIVAL_CELL = 0.002
+"""Metres across a cell of the grid on which two candidates are compared."""
+
+
+class Comparison:
+    def __init__(self, posed: Posed, seen: Observation) -> None:
+        self.posed, self.seen, self._mask = posed, seen, posed.inner
+        self._rendered = tone(posed.image.color)
+        blur = MaskedBlur(self._mask, 1.0)
+        self._here, there = (blur(cv2.transform(image, _OPPONENT)) for image in (posed.window.tone, self._rendered))
+        self._plain = there
+        self._there, self._color_change = _relit(self._here, there, posed)
+
+    def pixel_measures(self) -> dict[str, float]:
+        return self._shape() | self._print() | self._local() | {"color_change": self._color_change}
+
+    def token_measures(self, backbone: Network, projection: Projection) -> dict[str, float]:
+        """The rendering goes through the backbone in the proposal's own crop, so the tokens pair off patch by patch."""
+        posed, region, crop = self.posed, self.seen.region, self.seen.features.crop
+        near = cv2.dilate(posed.silhouette.view(np.uint8), disc(2))
+        image = cv2.copyTo(posed.window.color, near, np.full_like(posed.window.color, GREY))
+        cv2.copyTo(self._lit(), posed.silhouette.view(np.uint8), image)
+        image, near = (posed.window.in_box_of(region, each) for each in (image, near * np.uint8(255)))
+        tokens = crop.tokens([crop.warp(image)[0]], backbone)[0, 1:]
+        cover = cv2.warpAffine(near, crop.matrix, crop.alpha.shape[::-1]) * crop.alpha
+        weights = resized(cover, *(side // PATCH for side in cover.shape[::-1])).ravel()[crop.chosen] + 0.01
+        cosines = np.einsum("nd,nd->n", projection.descriptors(tokens), self.seen.descriptors) / 127
+        solid = np.sort(cosines[weights > 0.7 * weights.max()])
+        mean = float(weights @ cosines / weights.sum())
+        return {"tokens": mean, "token_dip": mean - float(solid[: max(2, len(solid) // 6)].mean())}
+
+    @cached_property
+    def misfit(self) -> np.ndarray:
+        """On a grid over the proposal's box: how badly each cell fits, as a log-likelihood. NaN where none shows."""
+        window, region = self.posed.window, self.seen.region
+        error = np.log1p(np.square(self._excess.sum(axis=2) / (2 * _NOISE)))
+        error = window.in_box_of(region, np.where(self._well_seen, error, np.float32("nan")))
+        zoom = min(1, region.distance / region.frame.camera.fx / _RIVAL_CELL)
+        return resized(error, *(max(1, round(side * zoom)) for side in error.shape[::-1]))
+
+    def _shape(self) -> dict[str, float]:
+        def count(mask: np.ndarray) -> int:
+            return int(np.count_nonzero(mask))
+
+        posed = self.posed
+        wide = cv2.dilate(posed.silhouette.view(np.uint8), disc(max(1, round(_RIM / posed.window.pixel)))) > 0
+        return {
+            "iou": count(posed.shown) / count(posed.own | (posed.silhouette & (posed.gap > -1))),
+            "unexplained": count(posed.window.own & ~wide) / max(count(posed.window.own), 1),
+            "log_pixels": float(np.log(count(posed.shown))),
+            "visible": count(posed.shown) / count(posed.silhouette),
+        }
+
+    def _print(self) -> dict[str, float]:
+        """Normalised cross-correlation of a band of detail. It says nothing of a plain surface, and is 0 there."""
+        fine, coarse = MaskedBlur(self._mask, 2.2), MaskedBlur(self._mask, 7)
+        scale = np.array([1, 2**0.5, 2**0.5], np.float32)
+        x, y = ((fine(image) - coarse(image))[self._mask] * scale for image in (self._here, self._plain))
+        xy, xx, yy = (float(np.vdot(a, b)) / len(x) for a, b in ((x, y), (x, x), (y, y)))
+        floor = _NOISE**2 / 2
+        printed = yy**2 / (yy**2 + _PRINTED**2)
+        return {"print": printed * (xy / ((xx + floor) * (yy + floor)) ** 0.5 - 0.5), "printed": printed}
+
+    def _local(self) -> dict[str, float]:
+        """How far the worst well-seen region stands out from the rest, which is all that tells another flavour."""
+        brightness, hue = self._excess[..., 0], np.hypot(self._excess[..., 1], self._excess[..., 2])
+        errors = cv2.copyTo(cv2.merge([brightness, hue]), self._well_seen.view(np.uint8))
+        box = (2 * round(1.2 * max(_REGION / self.posed.window.pixel, 1.5)) + 1,) * 2
+        pooled = cv2.blur(cv2.blur(errors, box), box)[self._mask][::2]
+        worst = np.log((pooled.max(axis=0) + _NOISE) / (np.median(pooled, axis=0) + _NOISE))
+        return {"worst_brightness": float(worst[0]), "worst_hue": float(worst[1])}
+
+    @cached_property
+    def _well_seen(self) -> np.ndarray:
+        return self._mask & (self.posed.image.seen > 0.5)
+
+    @cached_property
+    def _excess(self) -> np.ndarray:
+        """How far each image lies outside the other's range nearby, which forgives blur and a slight shift."""
+        a, b, near = self._here, self._there, disc(1 if self.posed.window.pixel > 0.0013 else 2)
+        above, below = (cv2.max(x - cv2.dilate(y, near), cv2.erode(y, near) - x) for x, y in ((a, b), (b, a)))
+        return np.maximum(cv2.max(above, below), 0)
+
+    def _lit(self) -> np.ndarray:
+        """The rendering at the frame's exposure and shading, but in no colours that a white balance could not give."""
+        posed = self.posed
+        change, normals = (posed.window.tone - self._rendered)[self._mask][::3], posed.image.normals[self._mask][::3]
+        cast, mean = np.median(change, axis=0), normals.mean(axis=0)
+        grey, normals = (change - cast).mean(axis=1).clip(-0.6, 0.6), normals - mean
+        light = np.linalg.solve(normals.T @ normals + 0.01 * len(normals) * np.eye(3), normals.T @ grey)
+        tint = cast - cast.mean()
+        cast = cast.mean() + tint * min(1, _MOST_CAST / (np.linalg.norm(tint) + 1e-6)) - mean @ light
+        shade = cv2.transform(posed.image.normals, np.column_stack([np.tile(light, (3, 1)), cast]))
+        return cv2.convertScaleAbs(np.maximum(cv2.exp(self._rendered + shade) - PEDESTAL, 0))
+
+
+def _relit(here: np.ndarray, there: np.ndarray, posed: Posed) -> tuple[np.ndarray, float]:
+    """The rendering after the colour map and the shading that bring it nearest the frame, and that map's size."""
+    step = np.count_nonzero(posed.inner) // 1000 + 1
+    wanted = here[posed.inner][::step]
+    given = np.hstack([there[posed.inner][::step], posed.image.normals[posed.inner][::step]])
+    means, weights = (wanted.mean(axis=0), given.mean(axis=0)), np.ones(len(given))
+    wanted, given = wanted - means[0], given - means[1]
+    for _ in range(2):  # Reweighted, so that a sticker or another flavour's picture does not bend the map.
+        weighted = given.T * (weights / weights.sum())
+        linear = np.linalg.solve(weighted @ given + _RIDGE, weighted @ wanted + _RIDGE[:, :3])
+        errors = np.square(wanted - given @ linear).sum(axis=1)
+        weights = 1 / (1 + errors / (2 * np.median(errors) + 1e-4))
+    relit: np.ndarray = cv2.transform(there, np.column_stack([linear[:3].T, means[0] - means[1] @ linear]))
+    relit += cv2.transform(posed.image.normals, linear[3:].T)
+    relit[..., 0] += MaskedBlur(posed.inner, max(_SHADING / posed.window.pixel, 3))(here[..., 0] - relit[..., 0])
+    return relit, float(np.abs(linear[:3] - np.eye(3)).sum())
