@@ -10,7 +10,7 @@ from minimarket.console.dataset_cache import DatasetCache, item_stamp
 from minimarket.console.dataset_page import item_lines
 from minimarket.console.discovery import Places, is_labelled
 from minimarket.console.integrity import Integrity
-from minimarket.console.jobs import Job, Jobs
+from minimarket.console.jobs import Jobs
 from minimarket.console.replies import Flag, Text, chosen, reply
 from minimarket.console.trainer import train_apart
 from minimarket.console.wording import readable
@@ -58,11 +58,9 @@ def teach_routes(
         arguments |= {"seed": seed, "recipe": recipe and str(recipe)} if new else {"seed": _seed_of(folder)}
         arguments |= {"scenes": str(places.labelled)} if scenes else {}
 
-        def work(job: Job) -> dict[str, Any]:
-            train_apart(arguments, job.progress)
-            return {"scenes": runs.open_run(folder).metrics.scores.get("scenes") if scenes else None}
-
-        jobs.start("teach", work, {"run": readable(folder), "scenes": scenes})
+        jobs.start(
+            "teach", lambda job: train_apart(arguments, job.progress), {"run": readable(folder), "scenes": scenes}
+        )
 
     return routes
 
@@ -79,13 +77,18 @@ def _new_run(root: Path, name: str) -> Path:
     return root / name
 
 
+def _changed_at(item: Path) -> int:
+    """In nanoseconds. An older version that is swapped back has an old record, but its folder has just been moved."""
+    return max(*item_stamp(item)[-1:], item.lstat().st_ctime_ns, 0)
+
+
 def _describe(run: runs.Run, dataset: DatasetCache) -> dict[str, Any]:
     known, taught_at = run.record.items, (run.folder / runs.RECORD).stat().st_mtime_ns
     lacking, changed = [], []
     for folder, item in dataset.read().items():
         if item.key not in known or not run.record.finished:
             lacking.append(folder)
-        elif max(item_stamp(dataset.path / item.folder)[-1:], default=0) > taught_at:
+        elif _changed_at(dataset.path / item.folder) > taught_at:
             changed.append(folder)
     confusions = [
         each | {key: readable(known.get(each[key], each[key])) for key in ("item", "taken_for")}

@@ -63,7 +63,7 @@ export function TeachPage({ state }) {
             Correct what the run gets wrong on the <a href="#try">Try it</a> page, and it learns your items as your camera sees them.
           </p>
           ${outcome(true)}
-          ${run?.scenes && !teaching && html`<${BeforeAndAfter} ...${run.scenes} />`}
+          ${run?.scenes?.after && !teaching && html`<${BeforeAndAfter} ...${run.scenes} />`}
           ${!teaching && html`
             <div class="row">
               <${Button} class="primary" disabled=${blocked || !facts.scenes || !run?.finished} onClick=${() => start(true)}>
