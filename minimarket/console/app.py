@@ -98,7 +98,7 @@ def state_routes(
                 "cameras": [camera.name for camera in config.cameras],
                 "jobs": summaries,
                 "running": next((kind for kind in RIG_KINDS if not summaries.get(kind, {}).get("ended", True)), None),
-                "scanner": scans.status,
+                "scanner": scans.status(),
                 "sheet": annotation.status(),
                 "unkept": store.fault,
             }

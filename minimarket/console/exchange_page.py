@@ -45,6 +45,13 @@ def exchange_routes(dataset: DatasetCache, jobs: Jobs, store: Store) -> APIRoute
             raise MinimarketError("That archive is no longer here. Choose it again.")
         start_import(archive, on_conflict)
 
+    @routes.post("/forget")
+    def forget() -> None:
+        if job := jobs.last.get("import"):
+            jobs.refuse_if_busy("import")
+            shutil.rmtree(inbox, ignore_errors=True)
+            jobs.dismiss(job)
+
     @routes.post("/export")
     def export(folders: Annotated[list[str], Body(embed=True)]) -> None:
         """With no folders, the whole dataset."""

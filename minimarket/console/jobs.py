@@ -126,8 +126,9 @@ class Job:
         with self._changed:
             if task != self._task or done < self._done:
                 self._pace.clear()
+            if not self._pace or done != self._done:
+                self._pace.append((time.monotonic() - self._idle, done))
             self._task, self._done, self._total = task, done, total
-            self._pace.append((time.monotonic() - self._idle, done))
             self._change("paused", "pausing")
             paused_at = time.monotonic()
             self._wait_while("paused", "pausing")

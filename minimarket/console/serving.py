@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import uvicorn
@@ -78,8 +79,9 @@ def open_console(
     store = Store(items.path, rig)
     jobs, loaded = Jobs(store), LoadedRuns(places)
     session = CaptureSession(items, rig, jobs, store, Path(shopping_list) if shopping_list else None, seed)
-    scans = SerialScans(lambda text: session.scan(text, burst=text))
-    integrity = Integrity(items, store, lambda: jobs.busy("capture"))
+    rig_is_busy = partial(jobs.busy, "capture")
+    scans = SerialScans(lambda text: session.scan(text, burst=text), rig_is_busy)
+    integrity = Integrity(items, store, rig_is_busy)
     annotation = Annotation(store, places.labelled, loaded.outline)
     app = build_app(
         state_routes(rig, items, store, jobs, session, scans, integrity, annotation),

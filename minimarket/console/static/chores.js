@@ -40,14 +40,14 @@ export function ChoreButtons({ jobs, chosen, isAll }) {
 export function Chores({ jobs, listed }) {
   return html`
     <${Chore} job=${jobs.check} title="Check" view=${Checked} listed=${listed} />
-    <${Chore} job=${jobs.import} title="Import of ${jobs.import?.about.name}" view=${Imported} />
+    <${Chore} job=${jobs.import} title="Import of ${jobs.import?.about.name}" view=${Imported} dismiss=${() => post("exchange/forget")} />
     <${Chore} job=${jobs.export} title="Export" view=${Exported} />`;
 }
 
-function Chore({ job, title, view, ...rest }) {
+function Chore({ job, title, view, dismiss = () => steer(job, "dismiss"), ...rest }) {
   return job && html`
     <section id=${job.kind} key=${job.number} class="card">
-      <div class="row"><h2 class="grow">${title}</h2>${job.ended && html`<${Button} onClick=${() => steer(job, "dismiss")}>Dismiss<//>`}</div>
+      <div class="row"><h2 class="grow">${title}</h2>${job.ended && html`<${Button} onClick=${dismiss}>Dismiss<//>`}</div>
       <${Progress} job=${job} />
       <${Message} tone="fault" text=${job.error} />
       <${Message} tone="note" text=${job.state === "stopped" && "It was stopped before its end."} />

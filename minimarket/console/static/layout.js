@@ -18,7 +18,7 @@ export class LayoutView {
     const eyes = rig.cameras.map(({ pose }) => placed(pose, [0, 0, 0]));
     const top = Math.max(rig.headroom, ...eyes.map((eye) => eye[2]));
     this.reach = Math.max(rig.radius, ...eyes.map(([x, y]) => Math.hypot(x, y)));
-    Object.assign(this.orbit, { centre: [0, 0, 0.28 * top], radius: Math.max(0.8 * top, 0.8 * this.reach) });
+    Object.assign(this.orbit, { centre: [0, 0, 0.35 * top], radius: 0.9 * Math.max(top, this.reach) });
     this.orbit.redraw();
   }
 

@@ -46,6 +46,8 @@ function activity({ kind, state, done, total }) {
 
 function App() {
   app.redraw = useReducer((count) => count + 1, 0)[1];
+  // A notice about the rig's work ends with that work.
+  if (![undefined, app.state?.running].includes(app.notice?.during)) app.notice = null;
   const { state, offline, notice, question } = app;
   const { page, path } = route();
   const activities = state && !offline ? Object.values(state.jobs).filter((job) => !job.ended).map(activity) : [];
@@ -89,7 +91,8 @@ function Asking({ text, answers, resolve }) {
 
 onStrayScan(async (text) => {
   if (dialogIsOpen() && app.state.running !== "capture") return;
-  await post("capture/scan", { text, burst: text }).then(() => (location.hash = "#capture"), (error) => notify("note", error.message));
+  await post("capture/scan", { text, burst: text }).then(() => (location.hash = "#capture"), (error) =>
+    update({ notice: { tone: "note", text: error.message, during: app.state.running } }));
 });
 
 // The token is in a cookie by now. In the address bar it would be seen and passed on.

@@ -61,6 +61,7 @@ def test_three_items_go_from_barcode_to_verdict_without_a_mouse(serve, room, pag
     expect(page.locator(".activity")).to_have_text("Paused")
     page.keyboard.press("Space")
     expect(verdict).to_contain_text("16 views, none flagged")
+    expect(page.locator("#notice")).to_have_count(0)
 
     # A camera is unplugged for good, and the capture goes on once it is back.
     room.faults = [Fault("b", 7, "unplug", lasts=1000)]

@@ -1,5 +1,6 @@
 """From a scan to a verdict, without a browser."""
 
+import os
 import socket
 from pathlib import Path
 
@@ -143,6 +144,20 @@ def test_closing_the_console_puts_the_light_out_and_frees_the_port(serve, room):
     serve.close()
     assert room.world.level == 0
     socket.create_server(("127.0.0.1", client.console.port)).close()
+
+
+def test_a_serial_scan_during_a_capture_is_answered_until_the_capture_ends(serve, room):
+    (scanner, port), gate = os.openpty(), Gate(1)
+    client, room.faults = serve(scanner=os.ttyname(port)), [gate.fault]
+    client.begin(PAPER_TARGET)
+    os.write(scanner, f"{PAPER_DISTRACTOR}\r\n".encode())
+    assert "was ignored" in client.wait(lambda state: (state["scanner"] or {}).get("fault"))["scanner"]["text"]
+    gate.open()
+    assert client.job("capture")["state"] == "done"
+    assert not client.get("state")["scanner"]["fault"] and client.waiting() is None
+    serve.close()
+    os.close(scanner)
+    os.close(port)
 
 
 def test_looking_gives_way_to_a_capture(serve):

@@ -166,6 +166,8 @@ def test_a_tablet_with_the_token_exports_and_imports(serve, page):
     settle(page)
     page.locator("#archive").set_input_files("notes.zip")
     expect(page.locator("#import .fault")).to_contain_text("notes.zip")
+    press(button(page, "Dismiss").first)
+    expect(page.locator("#import")).to_have_count(0)
 
 
 @pytest.mark.parametrize("name", ["", RED])
