@@ -23,7 +23,6 @@ def go(page, name):
 
 
 def capture(page, code, name):
-    go(page, "Capture")
     scan(page, code)
     start(page, name)
     expect(page.locator("#recent")).to_contain_text(name)
@@ -45,7 +44,7 @@ def test_items_are_captured_learnt_found_corrected_and_learnt_again(tmp_path, mo
     for camera in settings["cameras"]:
         camera |= {"color": "640x480", "placement": camera["placement"] | {"distance": 0.5, "aim": 0.08}}
     Path("rig.yaml").write_text(yaml.safe_dump(settings))
-    Path("quick.yaml").write_text("examples: 40")
+    Path("quick.yaml").write_text("examples: 25")
     with console_command("--recipe", "quick.yaml") as (_, client):
         page.goto(client.console.url)
         capture(page, JAR, "Spread")
@@ -72,6 +71,7 @@ def test_items_are_captured_learnt_found_corrected_and_learnt_again(tmp_path, mo
         press(page.locator("#save button"))
         expect(page.locator("#saved")).to_contain_text("Saved as")
 
+        go(page, "Capture")
         capture(page, CAN, "Beans")
         go(page, "Teach")
         expect(page.locator("#lacking .line")).to_have_text(["BeansNot learnt"])
