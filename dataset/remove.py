@@ -11,6 +11,7 @@ from minimarket.core.replace import REMOVED, previous, set_aside, take_back
 from minimarket.dataset.index import Listed, list_items, list_removed
 from minimarket.dataset.item import finished_items, open_item
 from minimarket.dataset.lookup import choose_item
+from minimarket.dataset.retired import retire
 from minimarket.dataset.schema import RECORD, View, stance_folder
 from minimarket.dataset.verify import damage
 
@@ -35,6 +36,7 @@ def remove_item(dataset: PathLike, item: str) -> Removed:
     """Move the item with this code or name into `DATASET/.removed`. Nothing is deleted."""
     listed = find_item(dataset, item)
     with item_lock(Path(dataset), listed.key):
+        retire(Path(dataset), listed)
         return Removed(listed, set_aside(Path(dataset) / listed.folder))
 
 

@@ -13,6 +13,7 @@ from minimarket.core.cloud import Cloud
 from minimarket.core.locks import item_lock
 from minimarket.core.pcd import write_pcd
 from minimarket.dataset.item import finished_items, open_item
+from minimarket.dataset.retired import removed_keys, retired_keys
 from tests.pipeline.made_up import BLUE, GREEN, RED, write_dataset, write_item
 
 READERS = {
@@ -210,3 +211,11 @@ def test_a_views_unit_is_that_of_the_items_other_views_or_is_asked_for(tmp_path)
     write_pcd(tmp_path / "box/side.pcd", Cloud(face(100, 1)))
     minimarket.import_data(tmp_path / "box", tmp_path / "shop")
     assert widths(tmp_path / "box") == widths(tmp_path / "shop") == [0.1, 0.03]
+
+
+def test_a_dataset_remembers_every_code_of_a_removed_item_after_the_item_is_deleted(shop):
+    minimarket.rename_item(shop, RED, code="80135463")
+    minimarket.remove_item(shop, "80135463")
+    assert removed_keys(shop) == {RED, "80135463"}
+    shutil.rmtree(shop / ".removed")
+    assert (removed_keys(shop), retired_keys(shop)) == (set(), {RED, "80135463"})
