@@ -1,24 +1,35 @@
-"""The paper's method on real frames: capture meshes, chunk, compose, train PointNet++, segment and evaluate.
+"""Point networks on real frames: one that learns the whole catalogue in scenes, then chunks and scenes side by side.
 
-python -m benchmarks.point_scenes MESHES SCENES WORK
+python -m benchmarks.point_scenes MESHES SCENES WORK [RUN...]
 
-MESHES has a `catalogue.csv` of code, name and mesh. Whatever WORK already holds, its `dataset` included, is reused.
+MESHES has a `catalogue.csv` of code, name and mesh. Each RUN, such as a spotter's of the same items, is scored too.
+Whatever WORK already holds, its `dataset` included, is reused.
 """
 
 import csv
 import sys
 from collections import Counter
 from pathlib import Path
-from statistics import fmean
+
+import yaml
 
 import minimarket
 from minimarket.core.scene import find_scenes
-from minimarket.pipeline.evaluate import summarise
-from minimarket.pipeline.points.recipe import RECIPES
+from minimarket.core.settings import read_yaml
+from minimarket.pipeline.points.recipe import RECIPES, laid_over
 
-TARGETS = 6
-"""A run finds one item, so only those that the most scenes show are trained."""
-STEPS, SAMPLES, EPOCHS = 20, 5000, 3
+RECIPE = "pointnet2-scenes"
+STEPS = 20
+TARGETS = 3
+"""From chunks a run learns one item, so only those that the most scenes show are compared."""
+BRIEFLY = {
+    "epochs": 2,
+    "batch_size": 16,
+    "loss": {"dice": True},
+    "samples": {"points": 512, "voxel": 0.007, "aliens": 3, "per_epoch": 4000, "validation": 100},
+    "scene_samples": {"views": 40, "distractors": 200},
+}
+"""What both kinds of sample get: one network, one optimizer, and as many samples of about as many points."""
 
 
 def capture_meshes(meshes: Path, dataset: Path) -> list[str]:
@@ -31,33 +42,34 @@ def capture_meshes(meshes: Path, dataset: Path) -> list[str]:
     return [row["code"] for row in rows]
 
 
-def main(meshes: Path, scenes: Path, work: Path) -> None:
-    dataset, chunks = work / "dataset", work / "chunks"
-    codes = capture_meshes(meshes, dataset)
-    minimarket.chunk(dataset, chunks, points=512, voxel=0.006)
+def score_catalogue(runs: list[Path], scenes: Path) -> None:
+    print("| Run | IoU | Precision | Recall | Copies found | Wrong detections |\n| --- |" + " --: |" * 5)
+    for run in runs:
+        scores = minimarket.evaluate(run, scenes)
+        counts = scores.instances
+        print(
+            f"| {run.name} | {scores.iou:.2f} | {scores.precision:.2f} | {scores.recall:.2f} "
+            f"| {counts.found} of {counts.copies} | {counts.wrong} of {counts.detections} |",
+            flush=True,
+        )
+
+
+def compare_samples(work: Path, targets: list[str], scenes: Path, runs: list[Path]) -> None:
+    recipe = laid_over(read_yaml(RECIPES / f"{RECIPE}.yaml"), BRIEFLY)
+    own = {key: recipe.pop(key) for key in ("model", "network")}
+    size = {"test_samples": 200, "recipe": recipe, "networks": {own["model"]: own}}
+    (file := work / "brief.yaml").write_text(yaml.safe_dump(size))
+    options = {"target": targets, "networks": own["model"], "size": file, "scenes": scenes, "compare": runs}
+    print(minimarket.benchmark("samples", work / "dataset", work / "samples", **options).markdown.read_text())
+
+
+def main(meshes: Path, scenes: Path, work: Path, *others: Path) -> None:
+    codes = capture_meshes(meshes, work / "dataset")
+    runs = [minimarket.train(work / "dataset", work / "catalogue", recipe=RECIPE).folder, *others]
+    score_catalogue(runs, scenes)
     shown = Counter(code for path in find_scenes([scenes]) for code in set(minimarket.read_scene(path).items.values()))
     targets = sorted(shown.keys() & codes, key=lambda code: (-shown[code], code))[:TARGETS]
-
-    scores, validation = [], []
-    for code in targets:
-        samples = minimarket.compose(
-            chunks, work / f"{code}.h5", target=code, samples=SAMPLES, aliens=3, negatives=10, refresh=True
-        )
-        run = minimarket.train(
-            samples.file, work / "runs" / code, recipe=RECIPES / "pointnet2-small.yaml", epochs=EPOCHS
-        )
-        minimarket.segment(run.folder, scenes, work / "results" / code, overwrite=True)
-        evaluation = minimarket.evaluate(run.folder, scenes)
-        scores += evaluation.scenes
-        validation.append(run.metrics.scores["iou"])
-        name = run.record.items[code]
-        print(f"{name}: validation IoU {validation[-1]:.2f}, in {evaluation.present} frames {evaluation.iou:.2f}")
-    total = summarise(scores)
-    print(
-        f"Validation IoU {fmean(validation):.2f}. Real frames, {total.present} sightings: IoU {total.iou:.2f}, "
-        f"precision {total.precision:.2f}, recall {total.recall:.2f}, found {total.found:.0%}, "
-        f"false alarms {total.false_alarms:.0%} of {total.absent}."
-    )
+    compare_samples(work, targets, scenes, runs)
 
 
 if __name__ == "__main__":

@@ -36,13 +36,20 @@ from minimarket.pipeline.points.sample import Sample
 from minimarket.pipeline.points.team import Team
 from minimarket.pipeline.sources import open_sources
 
-CHUNK, ALIENS = 2048, 9
+CHUNK = 2048
+ALIENS = 9
 ROWS = CHUNK * (ALIENS + 1)
 CPU = torch.device("cpu")
-ROUNDS, ENOUGH_SECONDS = 5, 2.5
+ROUNDS = 5
+ENOUGH_SECONDS = 2.5
 """The sides take turns, and each time is the best of two rounds, or of more while this many seconds last."""
 
 Side = tuple[Callable[[], AbstractContextManager[None]], Batch]
+
+
+def clock() -> float:
+    """On one thread, CPU time, which other programs hardly change."""
+    return time.process_time() if torch.get_num_threads() == 1 else time.perf_counter()
 
 
 def typical_sample(dataset: Path) -> Batch:
@@ -69,14 +76,14 @@ def exact_distances(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
 
 
 def race(job: Callable[[Batch], object], sides: list[Side]) -> list[float]:
-    best, began = [np.inf] * len(sides), time.perf_counter()
+    best, began = [np.inf] * len(sides), clock()
     for done in range(1, ROUNDS + 1):
         for at, (operators, batch) in enumerate(sides):
             with operators():
-                fresh, start = rows_of(batch, len(batch)), time.perf_counter()
+                fresh, start = rows_of(batch, len(batch)), clock()
                 job(fresh)
-                best[at] = min(best[at], time.perf_counter() - start)
-        if done > 1 and time.perf_counter() - began > ENOUGH_SECONDS:
+                best[at] = min(best[at], clock() - start)
+        if done > 1 and clock() - began > ENOUGH_SECONDS:
             break
     return best
 
@@ -85,7 +92,7 @@ def race(job: Callable[[Batch], object], sides: list[Side]) -> list[float]:
 def best_rate() -> float:
     """Operations a second in a large square product. One long look, since the rate dips for tenths of a second."""
     square = torch.rand(1024, 1024, dtype=fastest(CPU))
-    return 2 * 1024**3 / min(repeat(lambda: square @ square, number=1, repeat=80))
+    return 2 * 1024**3 / min(repeat(lambda: square @ square, timer=clock, number=1, repeat=80))
 
 
 def floor(job: Callable[[Batch], object], batch: Batch) -> float:
