@@ -18,7 +18,6 @@ from statistics import geometric_mean
 from timeit import repeat
 from unittest.mock import patch
 
-import minimarket  # noqa: F401  # isort: skip  # Before torch, as in the command: it sets up threads and memory.
 import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode

@@ -6,6 +6,7 @@ It prints Markdown tables as it goes, goes on past a row that fails, and exits n
 """
 
 import argparse
+import math
 import platform
 import sys
 import time
@@ -13,7 +14,6 @@ import traceback
 from collections.abc import Callable, Iterable
 from functools import partial
 
-import minimarket  # noqa: F401  # isort: skip  # Before torch, as in the command: it sets up threads and memory.
 import torch
 
 from benchmarks.gpu import checks, speed
@@ -45,7 +45,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", default=[*registry.PAPERS, "hybrid"], metavar="NAME")
     parser.add_argument("--device", help="By default a GPU, if there is one.")
-    parser.add_argument("--minutes", type=float, default=9, help="No row starts after this long.")
+    parser.add_argument("--minutes", type=float, default=9, help="No network's row starts after this long.")
     parser.add_argument("--chunk", type=int, help=f"Points in a chunk: {CHUNK} on a GPU, as in the paper, or 32.")
     given, began = parser.parse_args(), time.monotonic()
     try:
@@ -59,7 +59,7 @@ def main() -> None:
     print(f"{hardware}, torch {torch.__version__}, {triton}, {fastest(device)}, chunks of {chunk:,} points")
 
     operators = checks.operators(chunk, device)
-    faults = show("Operators, against the CPU's", checks.OPERATOR_HEADINGS, operators.items())
+    faults = table("Operators, against the CPU's", checks.OPERATOR_HEADINGS, operators.items(), math.inf)
     rows = [(name, partial(checks.network, name, chunk, device)) for name in given.names]
     faults += show("Networks, against the CPU's", checks.NETWORK_HEADINGS, rows)
     for benchmark, times, against_textbook in (("suodo-20480", 1, True), ("suodo-81920", 4, False)):

@@ -86,7 +86,7 @@ def _operator(name: str, batch: Batch, features: Tensor, device: torch.device) -
 
 
 def network(name: str, chunk: int, device: torch.device) -> list[str]:
-    """In float32 with the same untrained weights, and then whether a training in the default type repeats exactly."""
+    """In float32 with the same untrained weights, and then whether a deterministic training repeats exactly."""
     batch = batch_of(sample(chunk, 7), sample(chunk, 3, seed=1))
     ours = settled(name, {}, batch)
     expected, expected_gradient = _logits_and_gradient(ours, batch)
@@ -116,7 +116,7 @@ def _logits_and_gradient(network: torch.nn.Module, batch: Batch) -> tuple[Tensor
 
 def _trained(name: str, batch: Batch, device: torch.device) -> Tensor:
     torch.manual_seed(0)
-    learner = Learner(read_recipe(name, {}, None), Team(device))
+    learner = Learner(read_recipe(name, {"deterministic": True}, None), Team(device))
     for _ in range(2):
         learner.learn(batch, 1e-3)
     return torch.nn.utils.parameters_to_vector(learner.network.parameters()).detach()

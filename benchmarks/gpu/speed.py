@@ -16,7 +16,7 @@ from minimarket.pipeline.points.recipe import read_recipe
 from minimarket.pipeline.points.team import Team
 from tests.models.clouds import batch_of
 
-HEADINGS = ["Network", "Training", "Paper", "Share", "Not deterministic", "Batch of 10", "Labelling", "GPU GB"]
+HEADINGS = ["Network", "Training", "Paper", "Share", "Deterministic", "Batch of 10", "Labelling", "GPU GB"]
 TEXTBOOK_HEADINGS = ["Batch of 1", "Textbook", "Ratio"]
 _OBJECTS = (1, 10, 2, 9, 3, 8, 4, 7, 5, 6)
 """A sample of the paper's is the target and 0 to 9 aliens, and the rest is padding."""
@@ -43,14 +43,14 @@ def row(name: str, chunk: int, device: torch.device, paper: float, against_textb
         torch.cuda.reset_peak_memory_stats(device)
     training = each(train, recipe.batch_size)
     memory = f"{torch.cuda.max_memory_allocated(device) / 1e9:.1f}" if on_gpu else "–"
-    with patch.object(learner, "deterministic", False):
-        any_order = each(train, recipe.batch_size)
-    others = (any_order, each(train, len(_OBJECTS)), each(label, recipe.batch_size))
+    with patch.object(learner, "deterministic", True):
+        in_order = each(train, recipe.batch_size)
+    others = (in_order, each(train, len(_OBJECTS)), each(label, recipe.batch_size))
     published = [f"{paper:.0f}", f"{training / paper:.2f}"] if paper else ["–", "–"]
     cells = [f"{training:.1f}", *published, *(f"{own:.1f}" for own in others), memory]
     if not against_textbook:
         return cells
     alone = each(train, 1)
-    with textbook(), patch.multiple(learner, kind=torch.float32, deterministic=False):
+    with textbook(), patch.object(learner, "kind", torch.float32):
         slow = milliseconds(train, [rows_of(batch_of(samples[-1]), len(_OBJECTS) * chunk)], device, rounds)
     return [*cells, f"{alone:.1f}", f"{slow:.1f}", f"{slow / alone:.1f}"]

@@ -11,7 +11,7 @@ from minimarket.core.errors import Progress
 from minimarket.pipeline.benchmark.records import Folder, Row
 
 LOG = "log.txt"
-_WORKER = "minimarket.pipeline.benchmark.worker"
+_WORKER = "minimarket.pipeline.benchmark"
 
 
 def supervise(folder: Folder, row: Row, progress: Progress) -> None:

@@ -1,13 +1,11 @@
-"""Train and score one row. This is the process that `supervisor` starts, and it keeps its row on disk as it goes."""
+"""Train and score one row. It keeps its row on disk as it goes."""
 
 import os
-import sys
 import threading
 import time
 import traceback
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -130,7 +128,3 @@ def main(folder: Folder, name: str) -> None:
     row = folder.row(name)
     assert row
     work(folder, row, progress)
-
-
-if __name__ == "__main__":
-    main(Folder(Path(sys.argv[1]), Path(sys.argv[2])), sys.argv[3])

@@ -116,7 +116,7 @@ class Recipe(Settings):
     scene_samples: SceneCrops | None = None
     inputs: Inputs = Inputs()
     precision: Precision = "auto"
-    deterministic: bool = True
+    deterministic: bool = False
     """On a GPU, add in a fixed order, so that a training repeats and resumes to the same bits."""
     network: dict[str, Any] = Field(default_factory=dict)
 

@@ -9,8 +9,10 @@ import msgspec
 import numpy as np
 
 from minimarket.core.errors import MinimarketError, Progress
-from minimarket.core.files import checksum
+from minimarket.core.files import checksum, visible
 from minimarket.core.voxels import sums_by
+from minimarket.dataset.folders import is_item
+from minimarket.dataset.item import finished_items
 from minimarket.dataset.lookup import choose_item
 from minimarket.pipeline.density import thinned
 from minimarket.pipeline.groups import BY_GEOMETRY, held_out
@@ -18,7 +20,7 @@ from minimarket.pipeline.points.crops import REACH, head_on
 from minimarket.pipeline.points.recipe import Recipe
 from minimarket.pipeline.points.sample import Sample
 from minimarket.pipeline.points.samples import CHOSE_THE_EPOCH, narrowed
-from minimarket.pipeline.sources import EMPTY, Views, open_sources
+from minimarket.pipeline.sources import EMPTY, Views, chunk_files
 from minimarket.pipeline.synth.cutouts import Sprite, item_sprites
 from minimarket.pipeline.synth.scenes import Props, make_props, staged
 
@@ -55,10 +57,9 @@ class SceneSamples:
     def __init__(self, path: Path, target: str | None, recipe: Recipe, seed: int, progress: Progress) -> None:
         assert recipe.scene_samples
         self.settings, self.inputs, self.seed, self.progress = recipe.scene_samples, recipe.inputs, seed, progress
-        sources = [] if path.is_file() else open_sources(path, recipe.samples.points)
-        self.sources = [source for source in sources if isinstance(source, Views)]
-        if not self.sources:
+        if path.is_file() or (chunk_files(path) and not any(map(is_item, visible(path)))):
             raise MinimarketError(f"{path}: scenes are composed from whole views. Give the dataset.")
+        self.sources = [Views(item, recipe.samples.points, None) for item in finished_items(path)]
         self.names = {source.key: source.name for source in self.sources}
         if target is not None:
             key = choose_item(target, self.names, path)

@@ -1,5 +1,6 @@
 """One trainer for every point network. A batch depends only on the seed and its number, so resuming is exact.
 
+On a GPU, that takes the recipe's `deterministic`.
 Steps count batches. Under torchrun each process takes one of the next few, so a run resumes on any number of them.
 """
 

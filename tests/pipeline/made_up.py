@@ -18,6 +18,7 @@ NAMES = {RED: "Red jar", GREEN: "Green jar", BLUE: "Blue jar"}
 TINY = {
     "model": "pointnet2",
     "precision": "float32",  # Left to itself, it would follow the processor, and so would the figures.
+    "deterministic": True,
     "batch_size": 4,
     "optimizer": {"rate": 0.004},
     "schedule": {"name": "cosine"},
