@@ -1,6 +1,6 @@
-# PointNet++ on crops of synthetic frames, sized for two cores. With no --target it learns every item.
+# PointNet++ on crops of synthetic frames, in 15 minutes of one core. With no --target it learns every item.
 model: pointnet2
-epochs: 16
+epochs: 8
 batch_size: 32
 optimizer: {name: muon, rate: 0.01, weight_decay: 0.01}
 schedule: {name: cosine, warm_up: 0.02}
