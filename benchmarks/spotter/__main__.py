@@ -71,14 +71,11 @@ def stages(lab):
     def own_mask(candidate):
         return candidate.region.box, candidate.region.inside > 0
 
-    def chance(model, measures, chance=score.chance):
-        return 1.0 if model == "flavour" else chance(model, measures)
-
     changes = {
         "All stages": [],
         "No dense alignment": [patch("minimarket.pipeline.spotter.align._aligned", unaligned)],
         "No patch matches for the pose": [patch("minimarket.pipeline.spotter.pose.ransac", lambda *_: [])],
-        "No check for another flavour": [patch.object(score, "chance", chance)],
+        "No check for another flavour": [patch.object(score, "weaker", lambda measures: score.odds("product", measures))],
         "No parting of proposals": [patch.object(detector, "parted", lambda *_: [])],
         "No mending of masks": [patch.object(resolve, "mended_mask", own_mask)],
     }

@@ -21,11 +21,12 @@ from benchmarks.spotter import inputs
 from minimarket.pipeline.spotter import score
 from minimarket.pipeline.spotter.resolve import mended_mask
 
-PIXELS = ("lead", "iou", "unexplained", "print", "color_change")
+PIXELS = ("lead", "iou", "seamless", "print", "color_change", "log_fit")
 TERMS = {
     "product": (*PIXELS, "tokens"),
-    "before_tokens": (*PIXELS, "support"),
-    "flavour": ("worst_brightness", "worst_hue"),
+    "before_tokens": PIXELS,
+    "flavour": ("worst_print", "worst_color"),
+    "calibrated": ("weaker",),
     "unposed": ("similarity", "lead"),
     "rival": ("misfit", "iou", "tokens"),
 }
@@ -33,6 +34,7 @@ SIMULATED_WEIGHT = 0.3
 """Simulated candidates are many and easy, so each counts less than a real one."""
 EXTRA_WEIGHT = 0.3
 """Of a wrong candidate that the default settings would not try, or that is from the other catalogue's frames."""
+_NUMBERS = itertools.count()
 LEFT_OUT_FILE = "left-out-weights.json"
 
 
@@ -51,6 +53,7 @@ def collect(spotter, scenes, weight: float, wrong_weight: float, simulated: bool
             frame = scene.data
             truth = scene.labels.reshape(frame.depth.shape)
             for found in spotter.predict(frame):
+                next_number = next(_NUMBERS)
                 own, nearest = [], max((one.measures["similarity"] for one in found.candidates), default=0)
                 for one in found.candidates:
                     box, mask = mended_mask(one)
@@ -61,7 +64,7 @@ def collect(spotter, scenes, weight: float, wrong_weight: float, simulated: bool
                     row = {"source": "" if simulated else inputs.source_of(scene.name), "right": code == one.key}
                     row |= {"twin": bool(code) and inputs.are_twins(code, one.key), "posed": bool(one.comparison)}
                     row["weight"] = weight * (1 if row["right"] else min(wrong_weight, EXTRA_WEIGHT if extra else 1))
-                    row |= {"scene": scene.name, "key": one.key, "label": label}
+                    row |= {"scene": scene.name, "proposal": next_number}
                     own.append((one, row | one.measures))
                 rows += [row for _, row in own]
                 for (a, first), (b, second) in itertools.permutations(own, 2):
@@ -87,16 +90,20 @@ def logistic(rows: Sequence[dict], truth: Sequence[bool], terms: Sequence[str], 
 def fit(rows: Sequence[dict], terms: dict = TERMS) -> dict[str, dict[str, float]]:
     singles = [row for row in rows if "pair" not in row]
     posed, unposed = ([row for row in singles if row["posed"] == kind] for kind in (True, False))
-    plain, alike = [row for row in posed if not row["twin"]], [row for row in posed if row["right"] or row["twin"]]
-    chosen = {"product": plain, "before_tokens": plain, "flavour": alike, "unposed": unposed}
-    weights = score.weights() | {
-        name: logistic(own, [row["right"] for row in own], terms[name]) for name, own in chosen.items() if own
-    }
-    with using(weights):
-        pairs = [
-            row for row in rows if "pair" in row and min(score.chance("product", one) for one in row["pair"]) > 0.05
-        ]
-    return weights | {"rival": logistic(pairs, [row["right"] for row in pairs], terms["rival"], bias=False)}
+    plain = [row for row in posed if not row["twin"]]
+
+    def regression(name: str, own: list[dict]) -> dict[str, dict[str, float]]:
+        return {name: logistic(own, [row["right"] for row in own], terms[name], name != "rival")} if own else {}
+
+    weights = score.weights() | regression("product", plain) | regression("before_tokens", plain)
+    weights |= regression("unposed", unposed)
+    with using(weights):  # These two matter only where the product fits.
+        weights |= regression("flavour", [row for row in posed if (row["right"] or row["twin"]) and score.odds("product", row) > 0])
+        weights |= regression("rival", [row for row in rows if "pair" in row and min(score.odds("product", one) for one in row["pair"]) > -2])
+        # A proposal's leading candidate is the one that is reported, so the score is calibrated on those.
+        ranked = sorted((row | {"weaker": score.weaker(row)} for row in posed), key=lambda row: row["weaker"])
+    leaders = {(row["source"], row["proposal"]): row for row in ranked}.values()
+    return weights | regression("calibrated", [row for row in leaders if row["weaker"] > -3])
 
 
 def gather(lab: inputs.Lab, format_1: Path | None) -> list[dict]:

@@ -42,8 +42,8 @@ class Window:
     def of(cls, region: Region, labels: np.ndarray, surface: Surface, pose: np.ndarray) -> "Window":
         frame, size = region.frame, labels.shape[::-1]
         bounds = image_bounds(surface, pose, frame.camera)
-        left, top = np.minimum(bounds[:2] - 3, region.corner).clip(0).astype(int).tolist()
-        far = np.maximum(bounds[2:] + 4, region.corner + region.inside.shape[::-1])
+        left, top = np.minimum(bounds[:2] - 6, region.corner).clip(0).astype(int).tolist()
+        far = np.maximum(bounds[2:] + 7, region.corner + region.inside.shape[::-1])
         right, bottom = np.minimum(far, size).astype(int).tolist()
         width, height, native = right - left, bottom - top, region.distance / frame.camera.fx
         zoom = min(1, native / _FINEST, (_MOST_PIXELS / (width * height)) ** 0.5)

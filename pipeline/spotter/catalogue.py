@@ -114,6 +114,8 @@ class Catalogue:
         self._keys = [one.key for one in known]
         self._embeddings = np.concatenate([one.embeddings for one in known])
         self._log_sizes = np.log(np.concatenate([one.sizes for one in known]))
+        self.largest = float(np.exp(self._log_sizes.max()))
+        """The root of the largest area that any item shows, in metres."""
         self._starts = np.cumsum([0, *(len(one.sizes) for one in known)])
         unpackers = [one.unpack for one in known]
         self._gallery = lru_cache(_UNPACKED)(lambda number: unpackers[number]())

@@ -22,7 +22,7 @@ _FLAT = -3.0
 """The log-odds of a boundary below which there is none."""
 _MIN_RIDGE = 1.0
 """Log-odds. A lower ridge of the boundary parts no basins."""
-_MERGE_DISTANCE = 0.8
+_MERGE_DISTANCE = 1.15
 """Between the embeddings of two large regions, where a boundary between them is as likely as not."""
 _BOUNDARY_WEIGHT = 0.3
 """What each unit of the boundary's log-odds takes off that distance."""

@@ -10,6 +10,8 @@ class SpotterConfig(Settings):
     """The cap on a frame's work. Those of the highest objectness are kept."""
     min_objectness: float = 0.75
     min_pixels: int = 200
+    max_size_ratio: float = 2.2
+    """A proposal that is so much wider than an item is more than a few copies of it."""
     candidates: int = 4
     """The most items whose pose is estimated for a proposal."""
     min_similarity: float = 0.33
@@ -18,7 +20,7 @@ class SpotterConfig(Settings):
     """Items within this cosine of the nearest are candidates too."""
     size_weight: float = 0.15
     """Taken off a template's cosine for each unit of log ratio between its size and the proposal's."""
-    min_fit: float = 0.085
+    min_fit: float = 0.07
     """A pose that fits worse than this, from 0 to 1, is not worth verifying."""
     tolerance: float = 0.008
     """Metres that a camera's depth may lie off the surface, at a distance of one metre."""

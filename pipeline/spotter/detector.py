@@ -80,7 +80,7 @@ class Spotter:
                 latest = list(pool.map(self.recogniser.recognise, regions, repeat(labels)))
                 found += latest
                 # Touching copies that were proposed as one are parted by the posed item, and go round again.
-                regions = [part for one in latest for part in parted(one, self.config.min_pixels)]
+                regions = [part for one in latest for part in parted(one, self.config)]
                 labels = _relabelled(labels, regions)
         return found
 
@@ -89,9 +89,9 @@ class Spotter:
         proposals, config = propose(frame, self._segmenter), self.config
         surest = np.argsort(-proposals.objectness, kind="stable")[: config.max_proposals]
         regions = Region.all_of(frame, proposals.labels, surest[proposals.objectness[surest] >= config.min_objectness])
-        return sorted(
-            (one for one in regions if one.area >= config.min_pixels), key=lambda one: -one.area
-        ), proposals.labels
+        largest = config.max_size_ratio * self.recogniser.catalogue.largest
+        regions = [one for one in regions if one.area >= config.min_pixels and one.size < largest]
+        return sorted(regions, key=lambda one: -one.area), proposals.labels
 
     def outline(self, frame: Frame) -> np.ndarray:
         """H×W: a number for every object, known or not, and 0 for the background."""

@@ -39,8 +39,6 @@ class Estimate:
     pose: np.ndarray
     fit: float
     """From 0 to 1."""
-    support: float
-    """The mean, over the patches, of the best cosine among the matches that agree with the pose."""
 
 
 @dataclass(frozen=True)
@@ -118,11 +116,9 @@ def estimate_pose(seen: Observation, gallery: Gallery, similarities: np.ndarray)
 def _best(seen: Observation, gallery: Gallery, number: int, matches: _Matches, poses: np.ndarray) -> Estimate:
     surface = gallery.surfaces[number]
 
-    def supports(poses: np.ndarray) -> np.ndarray:
-        return match_support(matches.points, seen.features.points, matches.cosines, matches.reach, poses)
-
     def fits(poses: np.ndarray) -> np.ndarray:
-        return seen.fits(surface, poses) * (0.1 + supports(poses))
+        support = match_support(matches.points, seen.features.points, matches.cosines, matches.reach, poses)
+        return seen.fits(surface, poses) * (0.1 + support)
 
     poses = seen.registered(surface, poses)
     scores = fits(poses)
@@ -131,8 +127,7 @@ def _best(seen: Observation, gallery: Gallery, number: int, matches: _Matches, p
         turned = poses[scores.argmax()] @ gallery.shape.symmetries
         poses = np.concatenate([poses, seen.registered(surface, turned[np.argsort(-fits(turned))[:3]])])
         scores = np.append(scores, fits(poses[len(scores) :]))
-    best = poses[scores.argmax()]
-    return Estimate(number, best, float(scores.max()), float(supports(best[None])[0]))
+    return Estimate(number, poses[scores.argmax()], float(scores.max()))
 
 
 def _from_template(seen: Observation, gallery: Gallery, template: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from minimarket.pipeline.spotter.align import align
 from minimarket.pipeline.spotter.candidate import Candidate
@@ -11,7 +12,7 @@ from minimarket.pipeline.spotter.embed import Features, extract
 from minimarket.pipeline.spotter.pose import Observation, estimate_pose
 from minimarket.pipeline.spotter.region import Region
 from minimarket.pipeline.spotter.runtime import Network
-from minimarket.pipeline.spotter.score import chance, ranked
+from minimarket.pipeline.spotter.score import odds, ranked
 from minimarket.pipeline.spotter.verify import Comparison
 
 
@@ -19,6 +20,7 @@ from minimarket.pipeline.spotter.verify import Comparison
 class Recognition:
     region: Region
     features: Features
+    matches: list[Match]
     candidates: list[Candidate]
     """The items that it may be, the likeliest first."""
 
@@ -41,7 +43,7 @@ class Recogniser:
         if posable := [match for match in matches if match.gallery.surfaces]:
             seen = Observation(region, features, catalogue.projection.descriptors(features.tokens), config.tolerance)
             candidates += filter(None, (self._verified(seen, match, labels) for match in posable))
-        return Recognition(region, features, ranked(candidates))
+        return Recognition(region, features, matches, ranked(candidates))
 
     def _verified(self, seen: Observation, match: Match, labels: np.ndarray) -> Candidate | None:
         config = self.catalogue.config
@@ -52,8 +54,8 @@ class Recogniser:
         if not posed.shows_enough:
             return None
         comparison = Comparison(posed, seen)
-        measures = match.measures | {"fit": estimate.fit, "support": estimate.support} | comparison.pixel_measures()
-        if chance("before_tokens", measures) < config.min_chance:
+        measures = match.measures | {"log_fit": float(np.log(estimate.fit))} | comparison.pixel_measures()
+        if expit(odds("before_tokens", measures)) < config.min_chance:
             return None
         measures |= comparison.token_measures(self.backbone, self.catalogue.projection)
         return Candidate(seen.region, match, measures, estimate.number, comparison)

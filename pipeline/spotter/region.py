@@ -25,6 +25,8 @@ class Region:
     box: tuple[slice, slice]
     inside: np.ndarray
     """uint8, of the box's size, and not empty."""
+    is_part: bool = False
+    """Whether it was cut from a larger proposal."""
 
     @classmethod
     def of(cls, frame: Frame, mask: np.ndarray) -> "Region":

@@ -1,7 +1,7 @@
 """From verified candidates to one label image: each pixel goes to one copy, and each copy is reported once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -10,6 +10,8 @@ from minimarket.core.camera import moved
 from minimarket.core.imaging import disc
 from minimarket.pipeline.detection import Box, Placement, Symmetry, as_vector
 from minimarket.pipeline.spotter.candidate import Candidate
+from minimarket.pipeline.spotter.catalogue import Match
+from minimarket.pipeline.spotter.config import SpotterConfig
 from minimarket.pipeline.spotter.recognise import Recognition
 from minimarket.pipeline.spotter.region import Region
 
@@ -19,7 +21,6 @@ _CUT_SHARE = 0.02
 """The share of a silhouette outside the image from which it counts as truncated."""
 _AS_GOOD = 0.9
 """A symmetric pose that fits this share as well as the estimate is as likely."""
-_FITTING_PRINT = 0.1
 _LEFT_OVER = 0.25
 """A proposal with this much outside the posed item may be several copies."""
 
@@ -63,16 +64,30 @@ def mended_mask(candidate: Candidate) -> tuple[tuple[slice, slice], np.ndarray]:
     return posed.window.box, cv2.resize(mask * np.uint8(255), size) > 127
 
 
-def parted(whole: Recognition, min_pixels: int) -> list[Region]:
-    """If an item's print fits only a part of the proposal: that part and the rest, to be recognised afresh."""
-    fitting = [one for one in whole.candidates if one.is_whole and one.measures["print"] > _FITTING_PRINT]
-    if not fitting or (candidate := fitting[0]).measures["unexplained"] < _LEFT_OVER:
-        return []
-    region, (box, mask) = candidate.region, mended_mask(candidate)
+def parted(whole: Recognition, config: SpotterConfig) -> list[Region]:
+    """The parts of a proposal that may be several objects, to be recognised afresh."""
+    region = whole.region
     part, rest = np.zeros((2, *region.frame.depth.shape), np.uint8)
-    part[box], rest[region.box] = mask, region.inside
-    rest[box] = cv2.morphologyEx(rest[box] & ~mask, cv2.MORPH_OPEN, disc(3))
-    return [Region.of(region.frame, one) for one in (part, rest) if cv2.countNonZero(one) >= min_pixels]
+    rest[region.box] = region.inside
+    fitting = [one for one in whole.candidates if one.is_whole and one.measures["print"] > 0]
+    if fitting and fitting[0].measures["unexplained"] > _LEFT_OVER:  # An item's print fits a part of it.
+        box, mask = mended_mask(fitting[0])
+        part[box], rest[box] = mask, cv2.morphologyEx(rest[box] & ~mask, cv2.MORPH_OPEN, disc(3))
+    elif not fitting and not region.is_part and whole.matches and _is_too_large(region, whole.matches[0], config):
+        places = np.argwhere(region.inside)
+        centred = places - places.mean(axis=0)
+        beyond = places[centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1] > 0]
+        part[region.box][tuple(beyond.T)] = 1
+        rest -= part
+    else:
+        return []
+    regions = (Region.of(region.frame, one) for one in (part, rest) if cv2.countNonZero(one) >= config.min_pixels)
+    return [replace(one, is_part=True) for one in regions]
+
+
+def _is_too_large(region: Region, match: Match, config: SpotterConfig) -> bool:
+    """Than the item that it resembles, but not than two or three of them."""
+    return 1.1 < region.size / match.gallery.templates.sizes[match.similarities.argmax()] < config.max_size_ratio
 
 
 def _visibility(candidate: Candidate) -> tuple[float | None, bool]:

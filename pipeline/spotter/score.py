@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from scipy.special import expit
 
 from minimarket.pipeline.spotter.candidate import Candidate
 from minimarket.pipeline.spotter.runtime import ASSETS
@@ -13,6 +14,8 @@ from minimarket.pipeline.spotter.runtime import ASSETS
 WEIGHTS = ASSETS / "score.json"
 Measures = Mapping[str, float]
 
+_FEW_CELLS = 20
+"""A gain in misfit, over cells of 2 mm, that noise alone can give."""
 _CAUTION = 1.0
 """Log-odds by which an item must beat a rival to be even, since a wrong pick costs more than a miss."""
 _TAUGHT = 40.0
@@ -24,25 +27,28 @@ def weights() -> dict[str, dict[str, float]]:
     return json.loads(WEIGHTS.read_text())
 
 
-def chance(model: str, measures: Measures, caution: float = 0) -> float:
-    """By one of the regressions:
+def odds(model: str, measures: Measures) -> float:
+    """Log-odds, by one of the regressions:
 
     - `product`: that it is this item or a near twin, and not something else;
     - `before_tokens`: the same, from what is known before the rendering goes through the backbone;
     - `flavour`: that it is this item, given that it is this or a near twin;
+    - `calibrated`: that it is this item, from the weaker of `product` and `flavour`;
     - `unposed`: that it is this item, which has no surface;
     - `rival`: that it is the first of two items that both fit.
     """
-    odds = sum(weight * (1.0 if name == "bias" else measures[name]) for name, weight in weights()[model].items())
-    odds -= caution + _TAUGHT * measures.get("nearer_negative", 0)
-    return float(1 / (1 + np.exp(-np.clip(odds, -30, 30))))
+    return sum(weight * (1.0 if name == "bias" else measures[name]) for name, weight in weights()[model].items())
+
+
+def weaker(measures: Measures) -> float:
+    return min(odds("product", measures), odds("flavour", measures))
 
 
 def alone(candidate: Candidate) -> float:
     """The chance that it is right, were there no other candidate."""
-    if candidate.comparison is None:
-        return chance("unposed", candidate.measures)
-    return chance("product", candidate.measures) * chance("flavour", candidate.measures)
+    measures = candidate.measures
+    own = odds("calibrated", {"weaker": weaker(measures)}) if candidate.comparison else odds("unposed", measures)
+    return float(expit(own - _TAUGHT * measures["nearer_negative"]))
 
 
 def contest(first: Candidate, second: Candidate) -> dict[str, float]:
@@ -52,8 +58,8 @@ def contest(first: Candidate, second: Candidate) -> dict[str, float]:
     }
     if not (first.comparison and second.comparison):
         return measures | {"iou": 0.0, "tokens": 0.0, "misfit": 0.0}
-    gains = second.comparison.misfit - first.comparison.misfit
-    return measures | {"misfit": float(np.nansum(gains) / (np.count_nonzero(~np.isnan(gains)) + 1) ** 0.5)}
+    gain = float(np.nansum(second.comparison.misfit - first.comparison.misfit))
+    return measures | {"misfit": float(np.sign(gain) * np.log1p(abs(gain) / _FEW_CELLS))}
 
 
 def ranked(candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -62,7 +68,7 @@ def ranked(candidates: Sequence[Candidate]) -> list[Candidate]:
     for one, score in zip(candidates, own, strict=True):
         for other, rival in zip(candidates, own, strict=True):
             if other.key != one.key and min(score, rival) > 0.01:
-                ahead = chance("rival", contest(one, other), _CAUTION)
+                ahead = float(expit(odds("rival", contest(one, other)) - _CAUTION))
                 score *= 1 - rival / max(own) * (1 - ahead)
         scored.append(replace(one, score=score))
     return sorted(scored, key=lambda one: -one.score)

@@ -16,14 +16,16 @@ _OPPONENT = np.array([[1, 1, 1], [1.5, -1.5, 0], [0.87, 0.87, -1.73]], np.float3
 """From tones to brightness, red against green, and yellow against blue."""
 _RIM = 0.003
 """Metres by which a mask's edge may be off."""
-_REGION = 0.007
-"""Metres: the blur over which a local difference is pooled, about the size of a word on a pack."""
+_REGION = 0.003
+"""Metres: the blur over which a local difference is pooled, about a letter of a product's name."""
 _SHADING = 0.012
 """Metres. A change of brightness that is smoother than this is put down to the light."""
 _NOISE = 0.02
 """A difference in tone that any two images show."""
 _PRINTED = 0.0055
 """The variance of tone, in the band of print, at which a surface counts half as printed and half as plain."""
+_SAME_TONE = 0.12
+"""A step in tone below which there is no edge."""
 _MOST_CAST = 0.25
 """The largest colour cast, in tone, that is put down to a camera's white balance."""
 _RIDGE = np.diag([0.003] * 3 + [0.02] * 3)
@@ -55,9 +57,7 @@ class Comparison:
         cover = cv2.warpAffine(near, crop.matrix, crop.alpha.shape[::-1]) * crop.alpha
         weights = resized(cover, *(side // PATCH for side in cover.shape[::-1])).ravel()[crop.chosen] + 0.01
         cosines = np.einsum("nd,nd->n", projection.descriptors(tokens), self.seen.descriptors) / 127
-        solid = np.sort(cosines[weights > 0.7 * weights.max()])
-        mean = float(weights @ cosines / weights.sum())
-        return {"tokens": mean, "token_dip": mean - float(solid[: max(2, len(solid) // 6)].mean())}
+        return {"tokens": float(weights @ cosines / weights.sum())}
 
     @cached_property
     def misfit(self) -> np.ndarray:
@@ -77,9 +77,19 @@ class Comparison:
         return {
             "iou": count(posed.shown) / count(posed.own | (posed.silhouette & (posed.gap > -1))),
             "unexplained": count(posed.window.own & ~wide) / max(count(posed.window.own), 1),
-            "log_pixels": float(np.log(count(posed.shown))),
-            "visible": count(posed.shown) / count(posed.silhouette),
+            "seamless": self._seamless(wide),
         }
+
+    def _seamless(self, wide: np.ndarray) -> float:
+        """The share of the silhouette's edge across which neither colour nor depth changes, as on a bare table."""
+        posed, window = self.posed, self.posed.window
+        within = MaskedBlur(posed.shown, max(2.5, _RIM / window.pixel))
+        beyond = ~wide & (within.cover > 0.05)
+        if not beyond.any():
+            return 0.0
+        tones = np.abs(window.tone - within(window.tone))[beyond].max(axis=1)
+        steps = np.abs(window.depth - within(posed.image.depth))[beyond] * (window.depth[beyond] > 0)
+        return float(np.mean((tones < _SAME_TONE) & (steps < posed.tolerance)))
 
     def _print(self) -> dict[str, float]:
         """Normalised cross-correlation of a band of detail. It says nothing of a plain surface, and is 0 there."""
@@ -89,16 +99,23 @@ class Comparison:
         xy, xx, yy = (float(np.vdot(a, b)) / len(x) for a, b in ((x, y), (x, x), (y, y)))
         floor = _NOISE**2 / 2
         printed = yy**2 / (yy**2 + _PRINTED**2)
-        return {"print": printed * (xy / ((xx + floor) * (yy + floor)) ** 0.5 - 0.5), "printed": printed}
+        return {"print": printed * (xy / ((xx + floor) * (yy + floor)) ** 0.5 - 0.5)}
 
     def _local(self) -> dict[str, float]:
         """How far the worst well-seen region stands out from the rest, which is all that tells another flavour."""
-        brightness, hue = self._excess[..., 0], np.hypot(self._excess[..., 1], self._excess[..., 2])
-        errors = cv2.copyTo(cv2.merge([brightness, hue]), self._well_seen.view(np.uint8))
-        box = (2 * round(1.2 * max(_REGION / self.posed.window.pixel, 1.5)) + 1,) * 2
-        pooled = cv2.blur(cv2.blur(errors, box), box)[self._mask][::2]
-        worst = np.log((pooled.max(axis=0) + _NOISE) / (np.median(pooled, axis=0) + _NOISE))
-        return {"worst_brightness": float(worst[0]), "worst_hue": float(worst[1])}
+        posed, pixel = self.posed, self.posed.window.pixel
+        clear = self._well_seen & (posed.image.normals[..., 2] < -0.3) & (posed.gap > -0.8)
+        clear &= cv2.erode(self._mask.view(np.uint8), disc(max(1, round(_RIM / pixel / 1.5)))) > 0
+        if not clear.any():
+            return {"worst_print": 0.0, "worst_color": 0.0}
+        # Another flavour's lettering lies where this one has lettering. Glare and shadow lie anywhere.
+        detail = np.abs(self._there[..., 0] - MaskedBlur(self._mask, 3)(self._there[..., 0].copy()))
+        lettering = self._excess[..., 0] * np.minimum(cv2.blur(detail, (5, 5)) / (1.5 * _NOISE), 1)
+        errors = cv2.copyTo(cv2.merge([lettering, _recolored(posed)]), clear.view(np.uint8))
+        box = (2 * round(1.2 * max(_REGION / pixel, 1)) + 1,) * 2
+        pooled = cv2.blur(cv2.blur(errors, box), box)[clear] + _NOISE / 2
+        worst = np.log(pooled.max(axis=0) / np.median(pooled[::3], axis=0))
+        return {"worst_print": float(worst[0]), "worst_color": float(worst[1])}
 
     @cached_property
     def _well_seen(self) -> np.ndarray:
@@ -118,10 +135,34 @@ class Comparison:
         cast, mean = np.median(change, axis=0), normals.mean(axis=0)
         grey, normals = (change - cast).mean(axis=1).clip(-0.6, 0.6), normals - mean
         light = np.linalg.solve(normals.T @ normals + 0.01 * len(normals) * np.eye(3), normals.T @ grey)
-        tint = cast - cast.mean()
-        cast = cast.mean() + tint * min(1, _MOST_CAST / (np.linalg.norm(tint) + 1e-6)) - mean @ light
+        cast = _plausible(cast, _MOST_CAST) - mean @ light
         shade = cv2.transform(posed.image.normals, np.column_stack([np.tile(light, (3, 1)), cast]))
         return cv2.convertScaleAbs(np.maximum(cv2.exp(self._rendered + shade) - PEDESTAL, 0))
+
+
+def _recolored(posed: Posed) -> np.ndarray:
+    """For each pixel, how much its hue has turned or its colour has come or gone, beyond what cameras differ by."""
+    here, there = (cv2.blur(image.astype(np.float32), (3, 3)) for image in (posed.window.color, posed.image.color))
+    cast = np.median(np.log((here[posed.inner][::5] + 10) / (there[posed.inner][::5] + 10)), axis=0)
+    there = cv2.transform(there, np.diag(np.exp(_plausible(cast, _MOST_CAST / 2.5))))
+    polar = []
+    for image in (here, there):
+        red, green, blue = cv2.split(image)
+        value = cv2.max(cv2.max(red, green), blue)
+        chroma, hue = cv2.cartToPolar(red - (green + blue) / 2, np.float32(0.866) * (green - blue))
+        polar.append((hue, chroma / (value + PEDESTAL), value))
+    (hue, saturation, value), (its_hue, its_saturation, its_value) = polar
+    turn = np.pi - np.abs(np.abs(hue - its_hue) - np.pi)
+    turned = 2 * (turn - 0.15).clip(0, 1.2) * (np.minimum(saturation, its_saturation) - 0.08).clip(0, 0.3)
+    gained = (saturation - 1.6 * its_saturation - 0.1).clip(0)
+    lost = (its_saturation - 2 * saturation - 0.1).clip(0) * (value < 1.2 * its_value)  # Glare loses colour too.
+    return cv2.erode(((turned + gained) * (value < 245) + lost).astype(np.float32), disc(1))
+
+
+def _plausible(cast: np.ndarray, most: float) -> np.ndarray:
+    """A change of tone in each channel, with any change of exposure but at most so much of colour."""
+    tint = cast - cast.mean()
+    return cast.mean() + tint * min(1, most / (np.linalg.norm(tint) + 1e-6))
 
 
 def _relit(here: np.ndarray, there: np.ndarray, posed: Posed) -> tuple[np.ndarray, float]:

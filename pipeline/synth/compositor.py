@@ -84,7 +84,7 @@ class Canvas:
         rgba = cv2.warpAffine(sprite.rgba, matrix, size, borderMode=cv2.BORDER_REPLICATE)
         alpha = cv2.warpAffine(sprite.rgba[..., 3], matrix, size) * np.float32(1 / 255)
         relief = cv2.warpAffine(sprite.relief, matrix, size, borderMode=cv2.BORDER_REPLICATE)
-        return Patch(self._lit(rgba, relief, scale), alpha, relief, sprite.depth_share, sprite, matrix)
+        return Patch(self.lit(rgba, relief, scale), alpha, relief, sprite.depth_share, sprite, matrix)
 
     def stamp(self, patch: Patch, left: float, top: float, distance: float, rest: bool = False) -> float:
         """Draw a thing in front of what is there, and return its distance.
@@ -124,7 +124,7 @@ class Canvas:
         self.no_depth[there][solid] = (noise < 4 * lost - 2)[solid] & (lost > 0)
         return distance
 
-    def _lit(self, rgba: np.ndarray, relief: np.ndarray, scale: float) -> np.ndarray:
+    def lit(self, rgba: np.ndarray, relief: np.ndarray, scale: float) -> np.ndarray:
         rng = self.rng
         smooth = cv2.GaussianBlur(relief, (0, 0), max(0.7, 0.002 * scale)) * (scale / 8)
         across, down = cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1)

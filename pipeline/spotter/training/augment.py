@@ -19,7 +19,7 @@ def augmented(rng: np.random.Generator, region: Region) -> Region:
     canvas, shown = Canvas(rng, clean.camera), clean.depth > 0
     canvas.faithful, canvas.owner[:] = True, mask
     canvas.depth[:] = np.where(shown, clean.depth, clean.depth.max() + _GROUND)
-    lit = canvas._lit(np.dstack([clean.color, canvas.owner]), canvas.depth, clean.camera.fx / region.distance)
+    lit = canvas.lit(np.dstack([clean.color, canvas.owner]), canvas.depth, clean.camera.fx / region.distance)
     canvas.color = np.where(shown[..., None], lit, rng.uniform(30, 220) + rng.normal(0, 15, 3)).astype(np.float32)
     frame, size = film(canvas, region.distance), region.area**0.5
     soft = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 0.6 + size * rng.uniform(0.005, 0.03))
