@@ -157,3 +157,15 @@ def test_the_dataset_and_the_run_agree_and_lose_nothing_whatever_is_done_or_kill
     for _ in range(STEPS):
         lab.do_anything(chance)
     lab.train(kill=None, overwrite=False)
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_run_forgets_an_item_that_was_given_another_code_and_then_removed(lab, deleted):
+    lab.capture(RED, kill=None)
+    lab.train(kill=None, overwrite=False)
+    lab.rename(RED, GREEN, kill=None)
+    lab.remove(GREEN, kill=None)
+    if deleted:
+        shutil.rmtree(lab.shop / ".removed")
+    lab.train(kill=None, overwrite=False)
+    assert lab.learnt.keys() == {STAPLE}

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from minimarket.core.errors import MinimarketError
 from minimarket.core.files import PathLike, checksum, own_name
-from minimarket.dataset.index import list_removed
 from minimarket.dataset.item import Item
 from minimarket.dataset.lookup import choose_item
+from minimarket.dataset.retired import removed_keys, retired_keys
 from minimarket.pipeline.spotter.catalogue import Entry
 from minimarket.pipeline.spotter.training.recipe import Recipe
 from minimarket.pipeline.tensors import read_notes
@@ -26,7 +26,8 @@ def plan_changes(
     unwanted = {choose_item(item, {entry.code: entry.name for entry in known}, run) for item in forget}
     if present := sorted(key for key in unwanted if sources.get(key) == before[key].source):
         raise MinimarketError(f"{data}: still has {present[0]}, so it would be learnt again. Remove it there first.")
-    unwanted |= {listed.key for _, listed in list_removed(data)} - sources.keys()
+    from_here = {entry.code for entry in known if entry.dataset in ("", _origin(items[0]))}
+    unwanted |= (removed_keys(data) | (retired_keys(data) & from_here)) - sources.keys()
     # An item under a former code, or the same views under another, must not stay as its own rival.
     heirs = {former: item.key for item in items for former in (*item.record.former_codes, sources[item.key])}
     renamed = {
