@@ -12,6 +12,7 @@ import time
 import timeit
 from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from unittest.mock import patch
@@ -75,7 +76,7 @@ def stages(lab):
         "All stages": [],
         "No dense alignment": [patch("minimarket.pipeline.spotter.align._aligned", unaligned)],
         "No patch matches for the pose": [patch("minimarket.pipeline.spotter.pose.ransac", lambda *_: [])],
-        "No check for another flavour": [patch.object(score, "weaker", lambda measures: score.odds("product", measures))],
+        "No check for another flavour": [patch.object(score, "odds", lambda model, given, odds=score.odds: 30 if model == "flavour" else odds(model, given))],
         "No parting of proposals": [patch.object(detector, "parted", lambda *_: [])],
         "No mending of masks": [patch.object(resolve, "mended_mask", own_mask)],
     }
@@ -145,7 +146,7 @@ def speed(lab):
             (recognise, "align", "align"),
             (recognise, "Comparison", "compare pixels"),
             (verify.Comparison, "pixel_measures", "compare pixels"),
-            (verify.Comparison, "token_measures", "compare tokens"),
+            (verify.Comparison, "token_similarity", "compare tokens"),
             (detector, "resolve", "resolve"),
         ):
             stack.enter_context(timed(*stage))

@@ -19,9 +19,9 @@ import numpy as np
 import minimarket
 from benchmarks.spotter import inputs
 from minimarket.pipeline.spotter import score
-from minimarket.pipeline.spotter.resolve import mended_mask
+from minimarket.pipeline.spotter.resolve import LEFT_OVER, mended_mask
 
-PIXELS = ("lead", "iou", "seamless", "print", "color_change", "log_fit")
+PIXELS = ("lead", "iou", "seamless", "print", "chroma")
 TERMS = {
     "product": (*PIXELS, "tokens"),
     "before_tokens": PIXELS,
@@ -48,7 +48,7 @@ def collect(spotter, scenes, weight: float, wrong_weight: float, simulated: bool
     """A row for each candidate. Those beyond the margin stand for an unknown product's nearest item."""
     catalogue, rows = spotter.recogniser.catalogue, []
     margin = catalogue.config.margin
-    with patch.object(catalogue, "config", catalogue.config.model_copy(update={"margin": 0.2, "min_chance": 0})):
+    with patch.object(catalogue, "config", catalogue.config.model_copy(update={"margin": 0.15, "min_chance": 0})):
         for scene in scenes:
             frame = scene.data
             truth = scene.labels.reshape(frame.depth.shape)
@@ -90,7 +90,8 @@ def logistic(rows: Sequence[dict], truth: Sequence[bool], terms: Sequence[str], 
 def fit(rows: Sequence[dict], terms: dict = TERMS) -> dict[str, dict[str, float]]:
     singles = [row for row in rows if "pair" not in row]
     posed, unposed = ([row for row in singles if row["posed"] == kind] for kind in (True, False))
-    plain = [row for row in posed if not row["twin"]]
+    # A right item on several objects is parted from the rest, and judged again.
+    plain = [row for row in posed if not row["twin"] and not (row["right"] and row["unexplained"] > LEFT_OVER)]
 
     def regression(name: str, own: list[dict]) -> dict[str, dict[str, float]]:
         return {name: logistic(own, [row["right"] for row in own], terms[name], name != "rival")} if own else {}
@@ -98,11 +99,16 @@ def fit(rows: Sequence[dict], terms: dict = TERMS) -> dict[str, dict[str, float]
     weights = score.weights() | regression("product", plain) | regression("before_tokens", plain)
     weights |= regression("unposed", unposed)
     with using(weights):  # These two matter only where the product fits.
-        weights |= regression("flavour", [row for row in posed if (row["right"] or row["twin"]) and score.odds("product", row) > 0])
-        weights |= regression("rival", [row for row in rows if "pair" in row and min(score.odds("product", one) for one in row["pair"]) > -2])
+        weights |= regression(
+            "flavour", [row for row in posed if (row["right"] or row["twin"]) and score.odds("product", row) > 0]
+        )
+        weights |= regression(
+            "rival",
+            [row for row in rows if "pair" in row and min(score.odds("product", one) for one in row["pair"]) > -2],
+        )
         # A proposal's leading candidate is the one that is reported, so the score is calibrated on those.
-        ranked = sorted((row | {"weaker": score.weaker(row)} for row in posed), key=lambda row: row["weaker"])
-    leaders = {(row["source"], row["proposal"]): row for row in ranked}.values()
+        real = [row | {"weaker": score.weaker(row)} for row in plain if row["source"]]
+    leaders = {row["proposal"]: row for row in sorted(real, key=lambda row: row["weaker"])}.values()
     return weights | regression("calibrated", [row for row in leaders if row["weaker"] > -3])
 
 

@@ -23,6 +23,8 @@ from minimarket.pipeline.tensors import read_tensors
 MANIFEST = "spotter.json"
 LAYOUT = 2
 """Of a spotter run. A run with no manifest has layout 1."""
+_NEAR_TEMPLATES = 32
+"""The nearest one in so many templates count towards an item's lead, since a single near one may be chance."""
 _UNPACKED = 128
 """How many galleries are kept ready for rendering, at about 3 MB each."""
 
@@ -149,20 +151,20 @@ class Catalogue:
         if size is not None:
             row -= config.size_weight * np.abs(self._log_sizes - np.float32(np.log(size)))
         best = np.maximum.reduceat(row, self._starts[:-1])
-        least, matches = max(config.min_similarity, best.max() - config.margin), []
+        least, matches = best.max() - config.margin, []
         # A dim or partial view is a little like everything, so made-up products are the yardstick.
         usual = _nearest(self.projection.distractors, embedding, 3)
         for number in np.argsort(-best, kind="stable")[: config.candidates].tolist():
             if (similarity := float(best[number])) >= least:
-                gallery = self._gallery(number)
+                gallery, own = self._gallery(number), row[self._starts[number] : self._starts[number + 1]]
                 against = usual if gallery.surfaces else max(usual, _nearest(self._distractors, embedding, 3))
                 measures = {
                     "similarity": similarity,
-                    "lead": similarity - against,
+                    "lead": float(np.sort(own)[-1 - len(own) // _NEAR_TEMPLATES :].mean()) - against,
                     "nearer_negative": max(_nearest(self._negatives, embedding, 1) - similarity, 0),
                 }
-                own = row[self._starts[number] : self._starts[number + 1]]
-                matches.append(Match(self._keys[number], gallery, own, measures))
+                if measures["lead"] >= config.min_lead:
+                    matches.append(Match(self._keys[number], gallery, own, measures))
         return matches
 
 

@@ -9,14 +9,14 @@ class SpotterConfig(Settings):
     max_proposals: int = 60
     """The cap on a frame's work. Those of the highest objectness are kept."""
     min_objectness: float = 0.75
-    min_pixels: int = 200
+    min_pixels: int = 300
     max_size_ratio: float = 2.2
     """A proposal that is so much wider than an item is more than a few copies of it."""
     candidates: int = 4
     """The most items whose pose is estimated for a proposal."""
-    min_similarity: float = 0.33
-    """The least cosine between a proposal's embedding and a candidate's."""
-    margin: float = 0.09
+    min_lead: float = -0.14
+    """The least that a candidate's cosine may be, less that of the nearest made-up products."""
+    margin: float = 0.07
     """Items within this cosine of the nearest are candidates too."""
     size_weight: float = 0.15
     """Taken off a template's cosine for each unit of log ratio between its size and the proposal's."""
@@ -24,8 +24,8 @@ class SpotterConfig(Settings):
     """A pose that fits worse than this, from 0 to 1, is not worth verifying."""
     tolerance: float = 0.008
     """Metres that a camera's depth may lie off the surface, at a distance of one metre."""
-    min_chance: float = 0.01
+    min_chance: float = 0.025
     """A candidate with less after its pixels are compared is not worth a pass of the backbone."""
     rounds: int = 3
     """How often a proposal may be recognised and parted, so the most touching copies that one can give."""
-    min_score: float = 0.5
+    min_score: float = 0.65

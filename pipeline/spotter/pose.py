@@ -14,9 +14,10 @@ from minimarket.pipeline.spotter.surface import Surface, lens_of
 
 PEDESTAL = 25
 """Added to a colour before its logarithm is taken, which keeps the noise of dark pixels down."""
-_TEMPLATES = 4
+_TEMPLATES = 3
 """How many of the nearest templates each give a hypothesis."""
-_MATCHED_TEMPLATES = 90
+_TEMPLATES_WITHOUT_DEPTH = 12
+_MATCHED_TEMPLATES = 64
 """How many of the nearest templates give patches to match."""
 _SURFACES = 3
 """How many of an item's surfaces are tried, where it has one for each view."""
@@ -24,7 +25,9 @@ _MATCHES = 16
 """Nearest neighbours of each patch."""
 _DRAWN = 8
 """How many of those RANSAC draws from."""
-_FROM_MATCHES = 4
+_FROM_MATCHES = 3
+_HOPELESS = 0.035
+"""A fit that no symmetry would mend."""
 _ICP_POINTS = 120
 _BLUR = 0.003
 """Metres: how much the image is smoothed, to match the coarse surfels."""
@@ -101,10 +104,10 @@ def estimate_pose(seen: Observation, gallery: Gallery, similarities: np.ndarray)
     """`similarities` are the proposal's to the gallery's templates."""
     order = np.argsort(-similarities, kind="stable")
     numbers = list(dict.fromkeys(gallery.templates.surfaces[order].tolist()))[:_SURFACES]
-    estimates = []
+    estimates, count = [], max(1, (_TEMPLATES if seen.has_depth else _TEMPLATES_WITHOUT_DEPTH) // len(numbers))
     for number in numbers:
         own = order[gallery.templates.surfaces[order] == number]
-        poses = [_from_template(seen, gallery, template) for template in own[: max(1, _TEMPLATES // len(numbers))]]
+        poses = [_from_template(seen, gallery, template) for template in own[:count]]
         matches = _match(seen, gallery, own[:_MATCHED_TEMPLATES])
         if seen.has_depth and len(matches.cosines) > 3:
             likeliest = matches.points[:, :_DRAWN].copy(), seen.features.points, matches.cosines[:, :_DRAWN].copy()
@@ -117,12 +120,14 @@ def _best(seen: Observation, gallery: Gallery, number: int, matches: _Matches, p
     surface = gallery.surfaces[number]
 
     def fits(poses: np.ndarray) -> np.ndarray:
+        if not seen.has_depth:  # The patches have no true places.
+            return seen.fits(surface, poses) / 2
         support = match_support(matches.points, seen.features.points, matches.cosines, matches.reach, poses)
         return seen.fits(surface, poses) * (0.1 + support)
 
     poses = seen.registered(surface, poses)
     scores = fits(poses)
-    if gallery.shape is not None and number == 0 and len(gallery.shape.symmetries) > 1:
+    if gallery.shape is not None and number == 0 and len(gallery.shape.symmetries) > 1 and scores.max() > _HOPELESS:
         # The shape cannot choose among its symmetries, and the patches choose only roughly. The print does.
         turned = poses[scores.argmax()] @ gallery.shape.symmetries
         poses = np.concatenate([poses, seen.registered(surface, turned[np.argsort(-fits(turned))[:3]])])
@@ -143,7 +148,8 @@ def _from_template(seen: Observation, gallery: Gallery, template: int) -> np.nda
 def _match(seen: Observation, gallery: Gallery, templates: np.ndarray) -> _Matches:
     assert gallery.patches is not None
     starts = gallery.patches.starts
-    rows = np.concatenate([np.arange(starts[one], starts[one + 1]) for one in templates])
+    counts = starts[templates + 1] - starts[templates]
+    rows = np.arange(counts.sum()) + np.repeat(starts[templates + 1] - counts.cumsum(), counts)
     rows = rows if len(rows) else np.zeros(1, np.intp)
     nearest, cosines = _nearest(seen.descriptors, gallery.patches.descriptors[rows])
     reach = max(seen.tolerance, 1.1 * seen.region.size / len(nearest) ** 0.5)

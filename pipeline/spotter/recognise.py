@@ -54,8 +54,8 @@ class Recogniser:
         if not posed.shows_enough:
             return None
         comparison = Comparison(posed, seen)
-        measures = match.measures | {"log_fit": float(np.log(estimate.fit))} | comparison.pixel_measures()
-        if expit(odds("before_tokens", measures)) < config.min_chance:
-            return None
-        measures |= comparison.token_measures(self.backbone, self.catalogue.projection)
+        measures = match.measures | comparison.pixel_measures()
+        # One that is hopeless as it stands is kept all the same, since it may show how to part the proposal.
+        hopeful = expit(odds("before_tokens", measures)) >= config.min_chance
+        measures["tokens"] = comparison.token_similarity(self.backbone, self.catalogue.projection) if hopeful else 0.0
         return Candidate(seen.region, match, measures, estimate.number, comparison)

@@ -21,7 +21,7 @@ _CUT_SHARE = 0.02
 """The share of a silhouette outside the image from which it counts as truncated."""
 _AS_GOOD = 0.9
 """A symmetric pose that fits this share as well as the estimate is as likely."""
-_LEFT_OVER = 0.25
+LEFT_OVER = 0.25
 """A proposal with this much outside the posed item may be several copies."""
 
 
@@ -57,7 +57,7 @@ def mended_mask(candidate: Candidate) -> tuple[tuple[slice, slice], np.ndarray]:
         return candidate.region.box, candidate.region.inside > 0
     posed = candidate.comparison.posed
     mask = posed.mended
-    if not candidate.is_whole and candidate.measures["unexplained"] < _LEFT_OVER:
+    if not candidate.is_whole and candidate.measures["unexplained"] < LEFT_OVER:
         mask = mask | posed.window.own  # One view does not cover all that another shows.
     rows, columns = posed.window.box
     size = columns.stop - columns.start, rows.stop - rows.start
@@ -70,7 +70,7 @@ def parted(whole: Recognition, config: SpotterConfig) -> list[Region]:
     part, rest = np.zeros((2, *region.frame.depth.shape), np.uint8)
     rest[region.box] = region.inside
     fitting = [one for one in whole.candidates if one.is_whole and one.measures["print"] > 0]
-    if fitting and fitting[0].measures["unexplained"] > _LEFT_OVER:  # An item's print fits a part of it.
+    if fitting and fitting[0].measures["unexplained"] > LEFT_OVER:  # An item's print fits a part of it.
         box, mask = mended_mask(fitting[0])
         part[box], rest[box] = mask, cv2.morphologyEx(rest[box] & ~mask, cv2.MORPH_OPEN, disc(3))
     elif not fitting and not region.is_part and whole.matches and _is_too_large(region, whole.matches[0], config):
@@ -87,7 +87,8 @@ def parted(whole: Recognition, config: SpotterConfig) -> list[Region]:
 
 def _is_too_large(region: Region, match: Match, config: SpotterConfig) -> bool:
     """Than the item that it resembles, but not than two or three of them."""
-    return 1.1 < region.size / match.gallery.templates.sizes[match.similarities.argmax()] < config.max_size_ratio
+    ratio = region.size / match.gallery.templates.sizes[match.similarities.argmax()]
+    return match.measures["lead"] > config.min_lead / 2 and 1.15 < ratio < config.max_size_ratio
 
 
 def _visibility(candidate: Candidate) -> tuple[float | None, bool]:

@@ -33,7 +33,7 @@ def odds(model: str, measures: Measures) -> float:
     - `product`: that it is this item or a near twin, and not something else;
     - `before_tokens`: the same, from what is known before the rendering goes through the backbone;
     - `flavour`: that it is this item, given that it is this or a near twin;
-    - `calibrated`: that it is this item, from the weaker of `product` and `flavour`;
+    - `calibrated`: that it is this item, from the weaker of those two, in real frames;
     - `unposed`: that it is this item, which has no surface;
     - `rival`: that it is the first of two items that both fit.
     """

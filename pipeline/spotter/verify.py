@@ -41,12 +41,12 @@ class Comparison:
         blur = MaskedBlur(self._mask, 1.0)
         self._here, there = (blur(cv2.transform(image, _OPPONENT)) for image in (posed.window.tone, self._rendered))
         self._plain = there
-        self._there, self._color_change = _relit(self._here, there, posed)
+        self._there = _relit(self._here, there, posed)
 
     def pixel_measures(self) -> dict[str, float]:
-        return self._shape() | self._print() | self._local() | {"color_change": self._color_change}
+        return self._shape() | self._print() | self._local()
 
-    def token_measures(self, backbone: Network, projection: Projection) -> dict[str, float]:
+    def token_similarity(self, backbone: Network, projection: Projection) -> float:
         """The rendering goes through the backbone in the proposal's own crop, so the tokens pair off patch by patch."""
         posed, region, crop = self.posed, self.seen.region, self.seen.features.crop
         near = cv2.dilate(posed.silhouette.view(np.uint8), disc(2))
@@ -57,7 +57,7 @@ class Comparison:
         cover = cv2.warpAffine(near, crop.matrix, crop.alpha.shape[::-1]) * crop.alpha
         weights = resized(cover, *(side // PATCH for side in cover.shape[::-1])).ravel()[crop.chosen] + 0.01
         cosines = np.einsum("nd,nd->n", projection.descriptors(tokens), self.seen.descriptors) / 127
-        return {"tokens": float(weights @ cosines / weights.sum())}
+        return float(weights @ cosines / weights.sum())
 
     @cached_property
     def misfit(self) -> np.ndarray:
@@ -92,14 +92,20 @@ class Comparison:
         return float(np.mean((tones < _SAME_TONE) & (steps < posed.tolerance)))
 
     def _print(self) -> dict[str, float]:
-        """Normalised cross-correlation of a band of detail. It says nothing of a plain surface, and is 0 there."""
+        """Normalised cross-correlations: of a band of detail, which counts only on a printed surface, and of chroma."""
         fine, coarse = MaskedBlur(self._mask, 2.2), MaskedBlur(self._mask, 7)
+        smooth = [fine(image)[self._mask] for image in (self._here, self._plain)]
         scale = np.array([1, 2**0.5, 2**0.5], np.float32)
-        x, y = ((fine(image) - coarse(image))[self._mask] * scale for image in (self._here, self._plain))
+        x, y = (
+            (own - coarse(image)[self._mask]) * scale
+            for own, image in zip(smooth, (self._here, self._plain), strict=True)
+        )
         xy, xx, yy = (float(np.vdot(a, b)) / len(x) for a, b in ((x, y), (x, x), (y, y)))
         floor = _NOISE**2 / 2
-        printed = yy**2 / (yy**2 + _PRINTED**2)
-        return {"print": printed * (xy / ((xx + floor) * (yy + floor)) ** 0.5 - 0.5)}
+        detail = yy**2 / (yy**2 + _PRINTED**2) * (xy / ((xx + floor) * (yy + floor)) ** 0.5 - 0.5)
+        x, y = (own[:, 1:] - own[:, 1:].mean(axis=0) for own in smooth)
+        xy, xx, yy = (float(np.vdot(a, b)) / x.size + _NOISE**2 for a, b in ((x, y), (x, x), (y, y)))
+        return {"print": detail, "chroma": xy / (xx * yy) ** 0.5}
 
     def _local(self) -> dict[str, float]:
         """How far the worst well-seen region stands out from the rest, which is all that tells another flavour."""
@@ -114,7 +120,7 @@ class Comparison:
         errors = cv2.copyTo(cv2.merge([lettering, _recolored(posed)]), clear.view(np.uint8))
         box = (2 * round(1.2 * max(_REGION / pixel, 1)) + 1,) * 2
         pooled = cv2.blur(cv2.blur(errors, box), box)[clear] + _NOISE / 2
-        worst = np.log(pooled.max(axis=0) / np.median(pooled[::3], axis=0))
+        worst = np.log(pooled.max(axis=0) / np.median(pooled[::3], axis=0)) ** 2
         return {"worst_print": float(worst[0]), "worst_color": float(worst[1])}
 
     @cached_property
@@ -165,8 +171,8 @@ def _plausible(cast: np.ndarray, most: float) -> np.ndarray:
     return cast.mean() + tint * min(1, most / (np.linalg.norm(tint) + 1e-6))
 
 
-def _relit(here: np.ndarray, there: np.ndarray, posed: Posed) -> tuple[np.ndarray, float]:
-    """The rendering after the colour map and the shading that bring it nearest the frame, and that map's size."""
+def _relit(here: np.ndarray, there: np.ndarray, posed: Posed) -> np.ndarray:
+    """The rendering after the colour map and the shading that bring it nearest the frame."""
     step = np.count_nonzero(posed.inner) // 1000 + 1
     wanted = here[posed.inner][::step]
     given = np.hstack([there[posed.inner][::step], posed.image.normals[posed.inner][::step]])
@@ -180,4 +186,4 @@ def _relit(here: np.ndarray, there: np.ndarray, posed: Posed) -> tuple[np.ndarra
     relit: np.ndarray = cv2.transform(there, np.column_stack([linear[:3].T, means[0] - means[1] @ linear]))
     relit += cv2.transform(posed.image.normals, linear[3:].T)
     relit[..., 0] += MaskedBlur(posed.inner, max(_SHADING / posed.window.pixel, 3))(here[..., 0] - relit[..., 0])
-    return relit, float(np.abs(linear[:3] - np.eye(3)).sum())
+    return relit

@@ -19,7 +19,7 @@ from minimarket.pipeline.spotter.training.templates import from_ahead, from_all_
 from minimarket.pipeline.synth.seeded import make
 
 _TRIALS = 12
-_RIVAL_FROM = 0.2
+_RIVAL_FROM = 0.15
 """Another item that gets this score is a rival for that view, whether it wins or only forces an abstention."""
 
 

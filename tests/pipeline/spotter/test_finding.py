@@ -85,13 +85,13 @@ def test_the_same_pack_in_an_unknown_flavour_or_size_is_rejected(spotter, monkey
 def test_an_item_that_is_known_twice_is_listed_as_confused_and_not_guessed(run, table, tmp_path):
     capture(tmp_path / "new", "4006381333931", build(product(BOX)))
     twice = minimarket.train(tmp_path / "new", shutil.copytree(run, tmp_path / "run"))
-    worst = twice.metrics.scores["confusions"][0]
-    assert (worst["item"], worst["taken_for"]) == ("4006381333931", BOX)
+    shares = {(pair["item"], pair["taken_for"]): pair["share"] for pair in twice.metrics.scores["confusions"]}
+    assert shares["4006381333931", BOX] > 0.7
     assert codes(find(minimarket.load_run(twice.folder), table.data)) == sorted([JAR, CAN])
 
 
 def with_proposals(monkeypatch, labels):
-    given = Proposals(labels.astype(np.int16), np.append(0, np.ones(labels.max())))
+    given = Proposals(labels.astype(np.int16), np.append(0, np.ones(int(labels.max()))))
     monkeypatch.setattr(detector, "propose", lambda *_: given)
 
 
