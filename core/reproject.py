@@ -8,11 +8,14 @@ import numpy as np
 
 from minimarket.core.camera import Pinhole, moved
 from minimarket.core.cloud import Cloud
+from minimarket.core.errors import MinimarketError
 from minimarket.core.estimate_camera import MIN_POINTS, Viewpoint, find_viewpoint
 from minimarket.core.frame import Frame
 from minimarket.core.imaging import filled
 
 _MAX_PIXELS = 750_000
+_MOST_HIDDEN = 0.04
+"""One camera's cloud hides about a thousandth of its points from that camera, and a fused one 5% or more."""
 _COARSER = 0.85
 """A little coarser than the camera's own pixels, so that nearly every pixel gets a point."""
 _SPECKS, _GLARE = 0.02, 0.05
@@ -41,6 +44,11 @@ def framed(cloud: Cloud) -> Framed | None:
     real = cloud if measured.all() else cloud.select(measured)
     viewpoint = find_viewpoint(real.points)
     frame, seen = photograph(real, viewpoint, _GLARE)
+    if (hidden := float((seen < 0).mean())) > _MOST_HIDDEN:
+        raise MinimarketError(
+            f"it is not one camera's view: from the best viewpoint, {hidden:.0%} of its points lie behind others. "
+            "Give each camera's cloud as a scene of its own."
+        )
     pixels = np.full(len(cloud), -1, np.int32)
     pixels[measured] = seen
     return Framed(frame, pixels, viewpoint.pose)

@@ -31,6 +31,12 @@ class Box:
     axes: tuple[Vector, Vector, Vector]
     """The unit vector along each side of `size`."""
 
+    def holds(self, point: Vector) -> bool:
+        """To within a centimetre."""
+        return bool(
+            (np.abs(np.array(self.axes) @ np.subtract(point, self.centre)) < np.array(self.size) / 2 + 0.01).all()
+        )
+
     def corners(self) -> np.ndarray:
         """8×3."""
         return (_CORNERS * self.size) @ np.array(self.axes) + self.centre

@@ -34,6 +34,8 @@ SIMULATED_WEIGHT = 0.3
 """Simulated candidates are many and easy, so each counts less than a real one."""
 EXTRA_WEIGHT = 0.3
 """Of a wrong candidate that the default settings would not try, or that is from the other catalogue's frames."""
+TWIN_WEIGHT = 1.7
+"""The real frames have no unknown flavours, so the simulated ones stand in for those too."""
 _NUMBERS = itertools.count()
 LEFT_OUT_FILE = "left-out-weights.json"
 
@@ -65,6 +67,7 @@ def collect(spotter, scenes, weight: float, wrong_weight: float, simulated: bool
                     row |= {"twin": bool(code) and inputs.are_twins(code, one.key), "posed": bool(one.comparison)}
                     row["weight"] = weight * (1 if row["right"] else min(wrong_weight, EXTRA_WEIGHT if extra else 1))
                     row |= {"scene": scene.name, "proposal": next_number}
+                    row["weight"] *= TWIN_WEIGHT if row["twin"] else 1
                     own.append((one, row | one.measures))
                 rows += [row for _, row in own]
                 for (a, first), (b, second) in itertools.permutations(own, 2):

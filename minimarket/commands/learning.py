@@ -16,6 +16,7 @@ from minimarket.commands.terminal import (
     print_columns,
     print_json,
     progress_bars,
+    tell_skipped,
 )
 from minimarket.core.errors import MinimarketError
 
@@ -91,6 +92,8 @@ def train(
         )
     if not leads():
         return
+    if data.is_dir():
+        tell_skipped(data)
     if json:
         print_json({"run": run.folder, "model": run.record.model, "scores": run.metrics.scores})
     else:

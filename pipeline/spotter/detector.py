@@ -121,6 +121,8 @@ class Spotter:
         for thing in make_things(scene.cloud, labels, scores, self.recogniser.catalogue.names):
             one = instances[thing.label - 1]
             placement = one.placement and one.placement.transformed(to_scene)
+            if placement and thing.centre and not placement.box.holds(thing.centre):
+                thing = replace(thing, centre=None, extent=None)  # A clear pack gives the depth of what is behind it.
             things.append(replace(thing, placement=placement, visible=one.visible, truncated=one.truncated))
         shown = None if isinstance(scene.data, Frame) else Shown(seen.frame, image, np.linalg.inv(to_scene))
         return Result(scene, labels, things, shown).selected(self.names if keys is None else keys)

@@ -48,7 +48,7 @@ class Recogniser:
     def _verified(self, seen: Observation, match: Match, labels: np.ndarray) -> Candidate | None:
         config = self.catalogue.config
         estimate = estimate_pose(seen, match.gallery, match.similarities)
-        if estimate.fit < config.min_fit:
+        if not estimate.fit >= config.min_fit:
             return None
         posed = align(seen.region, labels, match.gallery.surfaces[estimate.number], estimate.pose, seen.tolerance)
         if not posed.shows_enough:

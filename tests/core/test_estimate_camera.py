@@ -6,6 +6,13 @@ import minimarket
 from minimarket.core.camera import Pinhole
 from minimarket.core.estimate_camera import find_viewpoint
 from minimarket.core.reproject import framed, seen_through
+from tests.pipeline.spotter.conftest import BALLS, PLUM, photograph
+
+
+@pytest.fixture(scope="module")
+def table():
+    places = [("cherry", -0.17, 0.08), ("cherry", -0.04, 0.1), ("lime", 0.13, 0.1), ("big lime", 0.1, -0.1)]
+    return photograph([(*(BALLS | PLUM)[name], x, y) for name, x, y in (*places, ("plum", -0.13, -0.09))])
 
 
 def scrambled(points, seed):
@@ -56,3 +63,11 @@ def test_real_views_are_faced_from_the_side_that_their_camera_saw(real_data):
 def test_the_pile_from_the_papers_rig_is_seen_without_overlap(real_data):
     seen = framed(minimarket.read_scene(real_data / "scenes-unlabelled/minimarket-pile.pcd").cloud)
     assert (seen.pixels >= 0).mean() > 0.99 and len(np.unique(seen.pixels)) > 0.55 * len(seen.pixels)
+
+
+def test_a_cloud_that_is_fused_from_several_sides_is_refused():
+    front = photograph([((200, 30, 40), 0.08, 0, 0)], table=False)[0].cloud().without_holes()
+    centred = front.points - (0, -0.048, 0.636)
+    sides = [Rotation.from_euler("y", degrees, degrees=True).apply(centred) for degrees in (0, 120, 240)]
+    with pytest.raises(minimarket.MinimarketError, match="not one camera's view"):
+        framed(minimarket.Cloud(np.concatenate(sides).astype(np.float32), np.tile(front.colors, (3, 1))))

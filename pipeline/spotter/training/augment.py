@@ -23,5 +23,7 @@ def augmented(rng: np.random.Generator, region: Region) -> Region:
     canvas.color = np.where(shown[..., None], lit, rng.uniform(30, 220) + rng.normal(0, 15, 3)).astype(np.float32)
     frame, size = film(canvas, region.distance), region.area**0.5
     soft = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 0.6 + size * rng.uniform(0.005, 0.03))
-    loose = soft > (rng.normal(0.5, 0.1) + 0.13 * blotches(rng, mask.shape[1], len(mask), size / 2.5)).clip(0.08, 0.92)
+    loose = soft > (
+        rng.normal(0.5, 0.1) + 0.13 * blotches(rng, clean.camera.width, clean.camera.height, size / 2.5)
+    ).clip(0.08, 0.92)
     return Region.of(Frame(frame.color, frame.depth, clean.camera), loose if 2 * loose.sum() > region.area else mask)
