@@ -21,11 +21,11 @@ from benchmarks.spotter import inputs
 from minimarket.pipeline.spotter import score
 from minimarket.pipeline.spotter.resolve import LEFT_OVER, mended_mask
 
-PIXELS = ("lead", "iou", "seamless", "print", "chroma")
+PIXELS = ("lead", "iou", "seamless", "print", "chroma", "recolored", "one_view")
 TERMS = {
     "product": (*PIXELS, "tokens"),
     "before_tokens": PIXELS,
-    "flavour": ("worst_print", "worst_color"),
+    "flavour": ("worst_print", "worst_color", "recolored", "lead"),
     "calibrated": ("weaker",),
     "unposed": ("similarity", "lead"),
     "rival": ("misfit", "iou", "tokens"),
@@ -103,7 +103,12 @@ def fit(rows: Sequence[dict], terms: dict = TERMS) -> dict[str, dict[str, float]
     weights |= regression("unposed", unposed)
     with using(weights):  # These two matter only where the product fits.
         weights |= regression(
-            "flavour", [row for row in posed if (row["right"] or row["twin"]) and score.odds("product", row) > 0]
+            "flavour",
+            [
+                row
+                for row in posed
+                if (row["right"] or row["twin"]) and not row["one_view"] and score.odds("product", row) > 0
+            ],
         )
         weights |= regression(
             "rival",
@@ -123,6 +128,7 @@ def gather(lab: inputs.Lab, format_1: Path | None) -> list[dict]:
     scenes += lab.simulated(inputs.OTHER_FLAVOURS, "table", 560, 10)
     rows = collect(ycb, lab.frames("ycb"), 1, 1) + collect(hope, lab.frames("hope"), 1, 1)
     rows += collect(ycb, lab.frames("hope"), 1, EXTRA_WEIGHT) + collect(hope, without_toys, 1, EXTRA_WEIGHT)
+    rows += collect(lab.spotter("ycb-bare"), lab.frames("ycb"), EXTRA_WEIGHT, 1)
     rows += collect(sim, scenes, SIMULATED_WEIGHT, 1, simulated=True)
     return rows + (collect(minimarket.load_run(format_1), lab.frames("ycb"), 1, 1) if format_1 else [])
 

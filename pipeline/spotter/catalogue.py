@@ -17,7 +17,7 @@ from minimarket.core.files import FORMAT, read_json
 from minimarket.core.settings import validate
 from minimarket.pipeline.spotter.config import SpotterConfig
 from minimarket.pipeline.spotter.gallery import Gallery, read_gallery
-from minimarket.pipeline.spotter.projection import PROJECTION, Projection, read_projection
+from minimarket.pipeline.spotter.projection import PROJECTION, Projection, cosines, read_projection
 from minimarket.pipeline.tensors import read_tensors
 
 MANIFEST = "spotter.json"
@@ -140,14 +140,14 @@ class Catalogue:
             read_embeddings(folder, manifest.distractors),
         )
 
-    def similarities(self, summaries: np.ndarray) -> np.ndarray:
-        """To every template."""
-        return self.projection.embedding(summaries) @ self._embeddings.T
+    def similarity(self, summary: np.ndarray) -> float:
+        """To the nearest template of any item."""
+        return _nearest(self._embeddings, self.projection.embedding(summary), 1)
 
     def retrieve(self, summary: np.ndarray, size: float | None) -> list[Match]:
         """The items that a proposal may be, the likeliest first. A size of None is not compared."""
         config, embedding = self.config, self.projection.embedding(summary)
-        row = self._embeddings @ embedding
+        row = cosines(self._embeddings, embedding)
         if size is not None:
             row -= config.size_weight * np.abs(self._log_sizes - np.float32(np.log(size)))
         best = np.maximum.reduceat(row, self._starts[:-1])
@@ -170,4 +170,8 @@ class Catalogue:
 
 def _nearest(known: np.ndarray | None, embedding: np.ndarray, count: int) -> float:
     """The mean cosine with the nearest few, or 0 if there are none."""
-    return float(np.sort(known @ embedding)[-count:].mean()) if known is not None and len(known) else 0.0
+    return (
+        float(np.partition(cosines(known, embedding), -count)[-count:].mean())
+        if known is not None and len(known) >= count
+        else 0.0
+    )

@@ -8,13 +8,13 @@ class SpotterConfig(Settings):
     """Rows and columns of backbone patches in an instance's crop."""
     max_proposals: int = 60
     """The cap on a frame's work. Those of the highest objectness are kept."""
-    min_objectness: float = 0.75
-    min_pixels: int = 300
+    min_objectness: float = 0.85
+    min_pixels: int = 400
     max_size_ratio: float = 2.2
     """A proposal that is so much wider than an item is more than a few copies of it."""
     candidates: int = 4
     """The most items whose pose is estimated for a proposal."""
-    min_lead: float = -0.14
+    min_lead: float = -0.1
     """The least that a candidate's cosine may be, less that of the nearest made-up products."""
     margin: float = 0.07
     """Items within this cosine of the nearest are candidates too."""
@@ -24,8 +24,8 @@ class SpotterConfig(Settings):
     """A pose that fits worse than this, from 0 to 1, is not worth verifying."""
     tolerance: float = 0.008
     """Metres that a camera's depth may lie off the surface, at a distance of one metre."""
-    min_chance: float = 0.025
+    min_chance: float = 0.04
     """A candidate with less after its pixels are compared is not worth a pass of the backbone."""
     rounds: int = 3
     """How often a proposal may be recognised and parted, so the most touching copies that one can give."""
-    min_score: float = 0.65
+    min_score: float = 0.6

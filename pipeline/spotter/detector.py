@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -73,16 +72,18 @@ class Spotter:
     def predict(self, frame: Frame) -> list[Recognition]:
         """For each object in a frame without distortion, the items that it may be, the likeliest first."""
         regions, labels = self.propose(frame)
-        found: list[Recognition] = []
+
+        def recognise(
+            region: Region, labels: np.ndarray = labels, rounds: int = self.config.rounds
+        ) -> list[Recognition]:
+            whole = self.recogniser.recognise(region, labels)  # Embed, retrieve, estimate the pose and verify.
+            # Touching copies that were proposed as one are parted by the posed item, and go round again.
+            parts = parted(whole, self.config) if rounds > 1 else []
+            labels = _relabelled(labels, parts)
+            return [whole, *(one for part in parts for one in recognise(part, labels, rounds - 1))]
+
         with ThreadPoolExecutor(cores()) as pool:  # One that was kept would have no threads in a forked process.
-            for _ in range(self.config.rounds):
-                # Embed, retrieve, estimate the pose and verify.
-                latest = list(pool.map(self.recogniser.recognise, regions, repeat(labels)))
-                found += latest
-                # Touching copies that were proposed as one are parted by the posed item, and go round again.
-                regions = [part for one in latest for part in parted(one, self.config)]
-                labels = _relabelled(labels, regions)
-        return found
+            return [one for own in pool.map(recognise, regions) for one in own]
 
     def propose(self, frame: Frame) -> tuple[list[Region], np.ndarray]:
         """The objects that are worth naming, known or not, and the H×W labels of all."""
@@ -106,9 +107,11 @@ class Spotter:
             if seen is None:
                 return Result(scene, np.zeros(len(scene.cloud), np.int16), [])
             ideal = Rectified(seen.frame)
-            if isinstance(scene.data, Frame):
-                refuse_unaligned(ideal.frame)
-            found = self.predict(ideal.frame)
+            with ThreadPoolExecutor(1) as beside:
+                aligned = beside.submit(refuse_unaligned, ideal.frame) if isinstance(scene.data, Frame) else None
+                found = self.predict(ideal.frame)
+            if aligned:
+                aligned.result()
             refuse_mistaken(self, ideal.frame, found)
         except MinimarketError as error:
             raise MinimarketError(f"{scene.name}: {error}") from None

@@ -104,7 +104,7 @@ def extract(region: Region, backbone: Network, patches: tuple[int, int]) -> Feat
     counts = cv2.calcHist([image], [0, 1, 2], crop.solid.view(np.uint8), [16] * 3, [0, 256] * 3)
     summary = [
         tokens[0, -tokens.shape[1] // 3 :],
-        shares @ tokens[1:] / shares.sum(),
+        np.einsum("n,nc->c", shares / shares.sum(), tokens[1:]),
         _histogram(counts),
         [level / 510],
     ]
@@ -113,7 +113,7 @@ def extract(region: Region, backbone: Network, patches: tuple[int, int]) -> Feat
 
 def _histogram(counts: np.ndarray) -> np.ndarray:
     counts = counts.ravel()
-    return np.sqrt(counts[counts > 0] @ _color_bins()[counts > 0] / counts.sum())
+    return np.sqrt(np.einsum("n,nb->b", counts[counts > 0], _color_bins()[counts > 0]) / counts.sum())
 
 
 @cache

@@ -60,7 +60,6 @@ def _seems_swapped(recogniser: Recogniser, found: Sequence[Recognition]) -> bool
     """Whether more proposals gain from the swap than lose by it, which costs no pass of the backbone."""
     catalogue, gains = recogniser.catalogue, []
     for one in found:
-        summaries = np.array([one.features.summary, one.features.swapped_summary()])
-        as_given, swapped = catalogue.similarities(summaries).max(axis=1)
+        as_given, swapped = map(catalogue.similarity, (one.features.summary, one.features.swapped_summary()))
         gains.append((swapped - as_given) * max(as_given, swapped) ** 2 * (max(as_given, swapped) > 0.5))
     return bool(np.sum(gains) > _SWAP_GAIN**2)

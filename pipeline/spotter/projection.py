@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numba
 import numpy as np
 
 from minimarket.pipeline.spotter.surface import unit
@@ -29,10 +30,40 @@ class Projection:
     """The embeddings of made-up products."""
 
     def embedding(self, summaries: np.ndarray) -> np.ndarray:
-        return unit(summaries @ self.summaries[:-1] + self.summaries[-1])
+        return _mapped(summaries, self.summaries)
 
     def descriptors(self, tokens: np.ndarray) -> np.ndarray:
-        return unit(tokens @ self.tokens[:-1] + self.tokens[-1])
+        return _mapped(tokens, self.tokens)
+
+
+def _mapped(rows: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    mapped = _product(np.ascontiguousarray(rows.reshape(-1, rows.shape[-1]), np.float32), affine[:-1]) + affine[-1]
+    return unit(mapped).reshape(*rows.shape[:-1], -1)
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """`rows @ matrix` on one thread. BLAS would wake threads that then spin on the cores of the other proposals."""
+    out = np.zeros((len(rows), matrix.shape[1]), np.float32)
+    for row in range(len(rows)):
+        own = out[row]
+        for inner in range(len(matrix)):
+            factor, line = rows[row, inner], matrix[inner]
+            for column in range(len(own)):
+                own[column] += factor * line[column]
+    return out
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def cosines(known: np.ndarray, embedding: np.ndarray) -> np.ndarray:
+    """`known @ embedding`, likewise."""
+    out = np.empty(len(known), np.float32)
+    for row in range(len(known)):
+        total = np.float32(0)
+        for column in range(len(embedding)):
+            total += known[row, column] * embedding[column]
+        out[row] = total
+    return out
 
 
 def read_projection(path: Path) -> Projection:
@@ -59,4 +90,4 @@ def _whitening(pairs: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray
     whiten = np.linalg.inv(np.linalg.cholesky(within)).T
     both = (first + second) @ whiten
     linear = weights[:, None] * whiten @ np.linalg.eigh(both.T @ both)[1][:, -width:]
-    return np.vstack([linear, -mean @ linear]).astype(np.float32)
+    return np.vstack([linear, -mean @ linear]).astype(np.float32, "C")

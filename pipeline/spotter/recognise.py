@@ -55,6 +55,7 @@ class Recogniser:
             return None
         comparison = Comparison(posed, seen)
         measures = match.measures | comparison.pixel_measures()
+        measures["one_view"] = float(estimate.number > 0 or match.gallery.shape is None)
         # One that is hopeless as it stands is kept all the same, since it may show how to part the proposal.
         hopeful = expit(odds("before_tokens", measures)) >= config.min_chance
         measures["tokens"] = comparison.token_similarity(self.backbone, self.catalogue.projection) if hopeful else 0.0

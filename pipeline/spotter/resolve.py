@@ -88,7 +88,7 @@ def parted(whole: Recognition, config: SpotterConfig) -> list[Region]:
 def _is_too_large(region: Region, match: Match, config: SpotterConfig) -> bool:
     """Than the item that it resembles, but not than two or three of them."""
     ratio = region.size / match.gallery.templates.sizes[match.similarities.argmax()]
-    return match.measures["lead"] > config.min_lead / 2 and 1.15 < ratio < config.max_size_ratio
+    return match.measures["lead"] > config.min_lead / 1.5 and 1.15 < ratio < config.max_size_ratio
 
 
 def _visibility(candidate: Candidate) -> tuple[float | None, bool]:

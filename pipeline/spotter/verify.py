@@ -100,11 +100,11 @@ class Comparison:
             (own - coarse(image)[self._mask]) * scale
             for own, image in zip(smooth, (self._here, self._plain), strict=True)
         )
-        xy, xx, yy = (float(np.vdot(a, b)) / len(x) for a, b in ((x, y), (x, x), (y, y)))
+        xy, xx, yy = (float((a * b).sum()) / len(x) for a, b in ((x, y), (x, x), (y, y)))
         floor = _NOISE**2 / 2
         detail = yy**2 / (yy**2 + _PRINTED**2) * (xy / ((xx + floor) * (yy + floor)) ** 0.5 - 0.5)
         x, y = (own[:, 1:] - own[:, 1:].mean(axis=0) for own in smooth)
-        xy, xx, yy = (float(np.vdot(a, b)) / x.size + _NOISE**2 for a, b in ((x, y), (x, x), (y, y)))
+        xy, xx, yy = (float((a * b).mean()) + _NOISE**2 for a, b in ((x, y), (x, x), (y, y)))
         return {"print": detail, "chroma": xy / (xx * yy) ** 0.5}
 
     def _local(self) -> dict[str, float]:
@@ -112,8 +112,7 @@ class Comparison:
         posed, pixel = self.posed, self.posed.window.pixel
         clear = self._well_seen & (posed.image.normals[..., 2] < -0.3) & (posed.gap > -0.8)
         clear &= cv2.erode(self._mask.view(np.uint8), disc(max(1, round(_RIM / pixel / 1.5)))) > 0
-        if not clear.any():
-            return {"worst_print": 0.0, "worst_color": 0.0}
+        clear = clear if clear.any() else self._mask
         # Another flavour's lettering lies where this one has lettering. Glare and shadow lie anywhere.
         detail = np.abs(self._there[..., 0] - MaskedBlur(self._mask, 3)(self._there[..., 0].copy()))
         lettering = self._excess[..., 0] * np.minimum(cv2.blur(detail, (5, 5)) / (1.5 * _NOISE), 1)
@@ -121,7 +120,7 @@ class Comparison:
         box = (2 * round(1.2 * max(_REGION / pixel, 1)) + 1,) * 2
         pooled = cv2.blur(cv2.blur(errors, box), box)[clear] + _NOISE / 2
         worst = np.log(pooled.max(axis=0) / np.median(pooled[::3], axis=0)) ** 2
-        return {"worst_print": float(worst[0]), "worst_color": float(worst[1])}
+        return {"worst_print": float(worst[0]), "worst_color": float(worst[1]), "recolored": float(pooled[:, 1].mean())}
 
     @cached_property
     def _well_seen(self) -> np.ndarray:
