@@ -96,6 +96,7 @@ def simulated(lab):
         ("80 items, on shelves", inputs.KNOWN, "shelf", 0, 12),
         ("Only items left out of training", inputs.LEFT_OUT, "table", 100, 20),
         ("Only unknown flavours of known packs", inputs.OTHER_FLAVOURS, "table", 200, 20),
+        ("Only unknown sizes of known packs", inputs.OTHER_SIZES, "table", 300, 20),
     ):
         scenes = lab.simulated(codes, kind, FIRST_SEED + offset, count)
         scores = scored(lab, spotter, scenes).instances

@@ -21,7 +21,7 @@ from benchmarks.spotter import inputs
 from minimarket.pipeline.spotter import score
 from minimarket.pipeline.spotter.resolve import LEFT_OVER, mended_mask
 
-PIXELS = ("lead", "iou", "seamless", "print", "chroma", "recolored", "one_view")
+PIXELS = ("lead", "iou", "unexplained", "seamless", "print", "chroma", "recolored", "one_view")
 TERMS = {
     "product": (*PIXELS, "tokens"),
     "before_tokens": PIXELS,
@@ -34,7 +34,7 @@ SIMULATED_WEIGHT = 0.3
 """Simulated candidates are many and easy, so each counts less than a real one."""
 EXTRA_WEIGHT = 0.3
 """Of a wrong candidate that the default settings would not try, or that is from the other catalogue's frames."""
-TWIN_WEIGHT = 1.7
+TWIN_WEIGHT = 2.4
 """The real frames have no unknown flavours, so the simulated ones stand in for those too."""
 _NUMBERS = itertools.count()
 LEFT_OUT_FILE = "left-out-weights.json"
@@ -126,6 +126,7 @@ def gather(lab: inputs.Lab, format_1: Path | None) -> list[dict]:
     scenes = lab.simulated(inputs.KNOWN, "table", 500, 14) + lab.simulated(inputs.KNOWN, "shelf", 520, 4)
     scenes += lab.simulated(inputs.LEFT_OUT_FOR_FITTING, "table", 540, 8)
     scenes += lab.simulated(inputs.OTHER_FLAVOURS, "table", 560, 10)
+    scenes += lab.simulated(inputs.OTHER_SIZES, "table", 580, 10)
     rows = collect(ycb, lab.frames("ycb"), 1, 1) + collect(hope, lab.frames("hope"), 1, 1)
     rows += collect(ycb, lab.frames("hope"), 1, EXTRA_WEIGHT) + collect(hope, without_toys, 1, EXTRA_WEIGHT)
     rows += collect(lab.spotter("ycb-bare"), lab.frames("ycb"), EXTRA_WEIGHT, 1)

@@ -1,5 +1,6 @@
 """The runs and scenes that spotter is measured on. Whatever the work folder already holds is reused."""
 
+import itertools
 import re
 import time
 from dataclasses import dataclass, replace
@@ -21,6 +22,8 @@ CODES = [product.code for product in catalogue(160)]
 KNOWN, LEFT_OUT, LEFT_OUT_FOR_FITTING = CODES[:80], CODES[80:120], CODES[120:]
 OTHER_FLAVOURS = [with_check_digit(f"{code[:10]}5{code[11]}") for code in KNOWN[2:]]
 """Of the known packs. Half of the families keep their colours, and change only a word and a small picture."""
+OTHER_SIZES = [with_check_digit(f"{code[:11]}{size}") for code, size in zip(KNOWN[2:], itertools.cycle("3478"))]
+"""The known packs with every side 15% or 22% longer, or 12% or 18% shorter."""
 SIMULATED_STEPS = 12
 BARE_VIEWS = 160
 MESHES = {"ycb": "meshes", "hope": "hope/meshes"}

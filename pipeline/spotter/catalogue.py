@@ -5,7 +5,7 @@ Training writes each item's gallery as a new file and then this one, so a run wo
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ LAYOUT = 2
 """Of a spotter run. A run with no manifest has layout 1."""
 _NEAR_TEMPLATES = 32
 """The nearest one in so many templates count towards an item's lead, since a single near one may be chance."""
+_PROBES = 20
 _UNPACKED = 128
 """How many galleries are kept ready for rendering, at about 3 MB each."""
 
@@ -120,6 +121,7 @@ class Catalogue:
         """The root of the largest area that any item shows, in metres."""
         self._starts = np.cumsum([0, *(len(one.sizes) for one in known)])
         unpackers = [one.unpack for one in known]
+        self._likeness = cache(self._likeness_to)
         self._gallery = lru_cache(_UNPACKED)(lambda number: unpackers[number]())
 
     @classmethod
@@ -144,6 +146,12 @@ class Catalogue:
         """To the nearest template of any item."""
         return _nearest(self._embeddings, self.projection.embedding(summary), 1)
 
+    def _likeness_to(self, number: int) -> np.ndarray:
+        """For each gallery: the mean, over a few of this one's templates, of the cosine with its nearest template."""
+        own = self._embeddings[self._starts[number] : self._starts[number + 1]]
+        rows = (cosines(self._embeddings, one) for one in own[:: len(own) // _PROBES + 1])
+        return np.mean([np.maximum.reduceat(row, self._starts[:-1]) for row in rows], axis=0)
+
     def retrieve(self, summary: np.ndarray, size: float | None) -> list[Match]:
         """The items that a proposal may be, the likeliest first. A size of None is not compared."""
         config, embedding = self.config, self.projection.embedding(summary)
@@ -151,20 +159,22 @@ class Catalogue:
         if size is not None:
             row -= config.size_weight * np.abs(self._log_sizes - np.float32(np.log(size)))
         best = np.maximum.reduceat(row, self._starts[:-1])
-        least, matches = best.max() - config.margin, []
+        # An item that looks like the nearest one must be verified too, even if this view happens to favour that one.
+        alike = self._likeness(int(best.argmax()))
+        margins = np.where(alike >= config.look_alike, config.look_alike_margin, config.margin)
+        within, matches = np.flatnonzero(best >= best.max() - margins), []
         # A dim or partial view is a little like everything, so made-up products are the yardstick.
         usual = _nearest(self.projection.distractors, embedding, 3)
-        for number in np.argsort(-best, kind="stable")[: config.candidates].tolist():
-            if (similarity := float(best[number])) >= least:
-                gallery, own = self._gallery(number), row[self._starts[number] : self._starts[number + 1]]
-                against = usual if gallery.surfaces else max(usual, _nearest(self._distractors, embedding, 3))
-                measures = {
-                    "similarity": similarity,
-                    "lead": float(np.sort(own)[-1 - len(own) // _NEAR_TEMPLATES :].mean()) - against,
-                    "nearer_negative": max(_nearest(self._negatives, embedding, 1) - similarity, 0),
-                }
-                if measures["lead"] >= config.min_lead:
-                    matches.append(Match(self._keys[number], gallery, own, measures))
+        for number in within[np.argsort(-best[within], kind="stable")][: config.candidates].tolist():
+            gallery, own = self._gallery(number), row[self._starts[number] : self._starts[number + 1]]
+            against = usual if gallery.surfaces else max(usual, _nearest(self._distractors, embedding, 3))
+            measures = {
+                "similarity": float(best[number]),
+                "lead": float(np.sort(own)[-1 - len(own) // _NEAR_TEMPLATES :].mean()) - against,
+                "nearer_negative": max(_nearest(self._negatives, embedding, 1) - float(best[number]), 0),
+            }
+            if measures["lead"] >= config.min_lead or (matches and alike[number] >= config.look_alike):
+                matches.append(Match(self._keys[number], gallery, own, measures))
         return matches
 
 

@@ -18,6 +18,9 @@ class SpotterConfig(Settings):
     """The least that a candidate's cosine may be, less that of the nearest made-up products."""
     margin: float = 0.07
     """Items within this cosine of the nearest are candidates too."""
+    look_alike: float = 0.68
+    """Two items whose templates are on average so near each other's are look-alikes."""
+    look_alike_margin: float = 0.25
     size_weight: float = 0.15
     """Taken off a template's cosine for each unit of log ratio between its size and the proposal's."""
     min_fit: float = 0.07

@@ -14,13 +14,12 @@ from minimarket.pipeline.spotter.catalogue import Catalogue, Entry, Manifest
 from minimarket.pipeline.spotter.gallery import Gallery, read_gallery
 from minimarket.pipeline.spotter.recognise import Recogniser
 from minimarket.pipeline.spotter.runtime import open_backbone
+from minimarket.pipeline.spotter.score import alone
 from minimarket.pipeline.spotter.training.augment import augmented
 from minimarket.pipeline.spotter.training.templates import from_ahead, from_all_round, shoot
 from minimarket.pipeline.synth.seeded import make
 
 _TRIALS = 12
-_RIVAL_FROM = 0.15
-"""Another item that gets this score is a rival for that view, whether it wins or only forces an abstention."""
 
 
 def validated(folder: Path, manifest: Manifest, keys: Sequence[str], progress: Progress) -> Manifest:
@@ -53,20 +52,23 @@ def scores_of(manifest: Manifest) -> dict[str, Any]:
 def _tried(entry: Entry, gallery: Gallery, recogniser: Recogniser) -> Entry:
     config = recogniser.catalogue.config
 
-    def scores(rng: np.random.Generator, index: int) -> dict[str, float]:
+    def scores(rng: np.random.Generator, index: int) -> tuple[float, set[str]]:
+        """Its own score, and the other items that fit so well that it is not reported."""
         number = 0 if gallery.shape else index % len(gallery.surfaces)
         rotation = from_all_round(rng, index, 3 * _TRIALS // 2) if gallery.shape else from_ahead(rng)
         if not (shot := shoot(gallery.surfaces[number], rotation, config.crop_patches)):
-            return {}
+            return 0, set()
         region = augmented(rng, shot.region)
         labels = np.zeros(region.frame.depth.shape, np.int16)
         labels[region.box] = region.inside
-        return {one.key: one.score for one in reversed(recogniser.recognise(region, labels).candidates)}
+        candidates = recogniser.recognise(region, labels).candidates
+        own = max((one.score for one in candidates if one.key == entry.code), default=0)
+        return own, {one.key for one in candidates if one.key != entry.code and own < config.min_score <= alone(one)}
 
     trials = make(scores, _TRIALS, (0,))
-    rivals = Counter(key for one in trials for key in one if key != entry.code and one[key] >= _RIVAL_FROM)
+    rivals = Counter(key for _, others in trials for key in sorted(others))
     return replace(
         entry,
-        named_rightly=round(fmean(one.get(entry.code, 0) >= config.min_score for one in trials), 3),
+        named_rightly=round(fmean(own >= config.min_score for own, _ in trials), 3),
         taken_for={key: round(count / _TRIALS, 3) for key, count in rivals.items()},
     )
