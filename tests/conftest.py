@@ -11,6 +11,9 @@ from hypothesis.internal.conjecture import providers
 from minimarket.core.machine import tune_for_torch
 
 tune_for_torch()
+if not shutil.which("nvidia-smi"):
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this once, when any test's imports first bring it in.
+
 settings.register_profile(
     "seeded",
     derandomize=True,

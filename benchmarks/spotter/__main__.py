@@ -76,7 +76,7 @@ def stages(lab):
         "All stages": [],
         "No dense alignment": [patch("minimarket.pipeline.spotter.align._aligned", unaligned)],
         "No patch matches for the pose": [patch("minimarket.pipeline.spotter.pose.ransac", lambda *_: [])],
-        "No check for another flavour": [patch.object(score, "weaker", partial(score.odds, "product"))],
+        "No check for another flavour or size": [patch.object(score, "weaker", partial(score.odds, "product"))],
         "No parting of proposals": [patch.object(detector, "parted", lambda *_: [])],
         "No mending of masks": [patch.object(resolve, "mended_mask", own_mask)],
     }

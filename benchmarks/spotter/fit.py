@@ -26,15 +26,16 @@ TERMS = {
     "product": (*PIXELS, "tokens"),
     "before_tokens": PIXELS,
     "flavour": ("worst_print", "worst_color", "recolored", "lead"),
+    "size": ("size_error",),
     "calibrated": ("weaker",),
     "unposed": ("similarity", "lead"),
-    "rival": ("misfit", "iou", "tokens"),
+    "rival": ("misfit", "iou", "tokens", "worst_print"),
 }
 SIMULATED_WEIGHT = 0.3
 """Simulated candidates are many and easy, so each counts less than a real one."""
 EXTRA_WEIGHT = 0.3
 """Of a wrong candidate that the default settings would not try, or that is from the other catalogue's frames."""
-TWIN_WEIGHT = 2.4
+TWIN_WEIGHT = 2.0
 """The real frames have no unknown flavours, so the simulated ones stand in for those too."""
 _NUMBERS = itertools.count()
 LEFT_OUT_FILE = "left-out-weights.json"
@@ -67,7 +68,8 @@ def collect(spotter, scenes, weight: float, wrong_weight: float, simulated: bool
                     row |= {"twin": bool(code) and inputs.are_twins(code, one.key), "posed": bool(one.comparison)}
                     row["weight"] = weight * (1 if row["right"] else min(wrong_weight, EXTRA_WEIGHT if extra else 1))
                     row |= {"scene": scene.name, "proposal": next_number}
-                    row["weight"] *= TWIN_WEIGHT if row["twin"] else 1
+                    row["resized"] = row["twin"] and code[11] != one.key[11] and code[:2] == "29"
+                    row["weight"] *= TWIN_WEIGHT if row["twin"] and not row["resized"] else 1
                     own.append((one, row | one.measures))
                 rows += [row for _, row in own]
                 for (a, first), (b, second) in itertools.permutations(own, 2):
@@ -99,21 +101,15 @@ def fit(rows: Sequence[dict], terms: dict = TERMS) -> dict[str, dict[str, float]
     def regression(name: str, own: list[dict]) -> dict[str, dict[str, float]]:
         return {name: logistic(own, [row["right"] for row in own], terms[name], name != "rival")} if own else {}
 
-    weights = score.weights() | regression("product", plain) | regression("before_tokens", plain)
+    resized = [row | {"weight": EXTRA_WEIGHT * row["weight"]} for row in posed if row["resized"]]
+    weights = score.weights() | regression("product", plain + resized) | regression("before_tokens", plain + resized)
     weights |= regression("unposed", unposed)
-    with using(weights):  # These two matter only where the product fits.
-        weights |= regression(
-            "flavour",
-            [
-                row
-                for row in posed
-                if (row["right"] or row["twin"]) and not row["one_view"] and score.odds("product", row) > 0
-            ],
-        )
-        weights |= regression(
-            "rival",
-            [row for row in rows if "pair" in row and min(score.odds("product", one) for one in row["pair"]) > -2],
-        )
+    with using(weights):  # These matter only where the product fits.
+        alike = [row for row in posed if (row["right"] or row["twin"]) and not row["one_view"]]
+        alike = [row for row in alike if score.odds("product", row) > 0]
+        pairs = [row for row in rows if "pair" in row and min(score.odds("product", one) for one in row["pair"]) > -2]
+        weights |= regression("flavour", [row for row in alike if not row["resized"]]) | regression("rival", pairs)
+        weights |= regression("size", [row for row in alike if row["right"] or row["resized"]])
         # A proposal's leading candidate is the one that is reported, so the score is calibrated on those.
         real = [row | {"weaker": score.weaker(row)} for row in plain if row["source"]]
     leaders = {row["proposal"]: row for row in sorted(real, key=lambda row: row["weaker"])}.values()

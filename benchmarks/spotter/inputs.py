@@ -78,10 +78,8 @@ def source_of(scene: str) -> str:
 
 
 def are_twins(a: str, b: str) -> bool:
-    """Whether two built-in items are one pack in two flavours."""
-    return a != b and (
-        {a, b} == {PAPER_TARGET, PAPER_DISTRACTOR} or (a[:2] == "29" and (a[:10], a[11]) == (b[:10], b[11]))
-    )
+    """Whether two built-in items are one design in two flavours or sizes."""
+    return a != b and ({a, b} == {PAPER_TARGET, PAPER_DISTRACTOR} or (a[:2] == "29" and a[:10] == b[:10]))
 
 
 def moved_at_random(cloud: Cloud, rng: np.random.Generator) -> Cloud:

@@ -7,7 +7,7 @@ import cv2
 import numba
 import numpy as np
 
-from minimarket.core.camera import Pinhole
+from minimarket.core.camera import Pinhole, moved
 from minimarket.core.imaging import disc, nearest, resized
 from minimarket.pipeline.spotter.pose import tone
 from minimarket.pipeline.spotter.region import Region
@@ -77,6 +77,8 @@ class Posed:
     pose: np.ndarray
     image: Rendering
     tolerance: float
+    scale: float = 1.0
+    """How large the object is beside the item: its measured distance over that at which its image would fit."""
 
     @cached_property
     def silhouette(self) -> np.ndarray:
@@ -156,11 +158,21 @@ def align(region: Region, labels: np.ndarray, surface: Surface, pose: np.ndarray
     rendered, motion, lens = tone(first.image.color), np.eye(4), lens_of(window.camera)
     ground = MaskedBlur(first.inner, 3 * _LEVELS[0])
     here, there = window.tone - ground(window.tone), rendered - ground(rendered)
+    levels = []
     for sigma in _LEVELS:
         blur = MaskedBlur(first.inner, sigma)
-        model = np.concatenate([points, contour]), normals, blur(there)[grid], first.image.seen[grid]
-        motion = _aligned(*model, blur(here), window.depth, outside, lens, motion, tolerance)
-    return Posed(window, motion @ pose, render(surface, motion @ pose, window.camera), tolerance)
+        levels.append(
+            (np.concatenate([points, contour]), normals, blur(there)[grid], first.image.seen[grid], blur(here))
+        )
+        motion = _aligned(*levels[-1], window.depth, outside, lens, motion, tolerance)
+    # Without the depth to hold it, the item moves to where its print and silhouette are the size of the image's.
+    free, no_depth = motion, np.zeros_like(window.depth)
+    for level in (levels[0], levels[0], levels[0], levels[1]):
+        free = _aligned(*level, no_depth, outside, lens, free, tolerance)
+    held, freed = (float(moved(points, each)[:, 2].mean()) for each in (motion, free))
+    return Posed(
+        window, motion @ pose, render(surface, motion @ pose, window.camera), tolerance, held / max(freed, 0.01)
+    )
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
@@ -193,7 +205,7 @@ def _aligned(
     centre, (height, width) = points.sum(axis=0).astype(np.float64) / len(points), depth.shape
     tone_noise, depth_noise, edge_noise = 0.08, tolerance / 2, 1.5
     for _ in range(_ROUNDS):
-        hessian, gradient = np.diag(np.array([1e3, 1e3, 1e3, 1e5, 1e5, 1e5])), np.zeros(6)
+        hessian, gradient = np.diag(np.array([1e3, 1e3, 1e3, 1e5, 1e5, 1e4])), np.zeros(6)
         for index in range(len(points)):
             p, q, r = points[index, 0], points[index, 1], points[index, 2]
             x = motion[0, 0] * p + motion[0, 1] * q + motion[0, 2] * r + motion[0, 3]

@@ -8,7 +8,7 @@ class SpotterConfig(Settings):
     """Rows and columns of backbone patches in an instance's crop."""
     max_proposals: int = 60
     """The cap on a frame's work. Those of the highest objectness are kept."""
-    min_objectness: float = 0.85
+    min_objectness: float = 0.8
     min_pixels: int = 400
     max_size_ratio: float = 2.2
     """A proposal that is so much wider than an item is more than a few copies of it."""
@@ -31,4 +31,7 @@ class SpotterConfig(Settings):
     """A candidate with less after its pixels are compared is not worth a pass of the backbone."""
     rounds: int = 3
     """How often a proposal may be recognised and parted, so the most touching copies that one can give."""
-    min_score: float = 0.6
+    min_visible: float = 0.3
+    """With less of an item in view, such as a cap, what shows is too often shared with other products."""
+    min_score: float = 0.75
+    """The lowest at which 97% of the detections in our real frames are right."""

@@ -116,7 +116,7 @@ class Spotter:
         except MinimarketError as error:
             raise MinimarketError(f"{scene.name}: {error}") from None
 
-        image, instances = resolve(found, seen.frame.depth.shape, least)
+        image, instances = resolve(found, seen.frame.depth.shape, least, self.config.min_visible)
         image, to_scene = ideal.restored(image), seen.to_cloud
         labels = seen.per_point(image)
         scores = {label: (one.key, one.score) for label, one in enumerate(instances, 1)}

@@ -34,7 +34,9 @@ class Instance:
     truncated: bool
 
 
-def resolve(found: Sequence[Recognition], shape: tuple[int, ...], least: float) -> tuple[np.ndarray, list[Instance]]:
+def resolve(
+    found: Sequence[Recognition], shape: tuple[int, ...], least: float, min_visible: float
+) -> tuple[np.ndarray, list[Instance]]:
     """H×W labels from 1, and each label's instance, the surest first. So a lower `least` changes no surer one."""
     labels = np.zeros(shape, np.int16)
     instances: list[Instance] = []
@@ -44,10 +46,13 @@ def resolve(found: Sequence[Recognition], shape: tuple[int, ...], least: float) 
         posed = next((one for one in candidates if one.key == best.key and one.is_whole), None)
         box, mask = mended_mask(best)
         free = mask & (labels[box] == 0)
-        if np.count_nonzero(free) > (1 - _TAKEN_SHARE) * np.count_nonzero(mask):
+        visible, truncated = _visibility(posed or best)
+        if (visible is None or visible >= min_visible) and np.count_nonzero(free) > (
+            1 - _TAKEN_SHARE
+        ) * np.count_nonzero(mask):
             labels[box][free] = len(instances) + 1
             placement = _placement(posed) if posed else None
-            instances.append(Instance(best.key, best.score, placement, *_visibility(posed or best)))
+            instances.append(Instance(best.key, best.score, placement, visible, truncated))
     return labels, instances
 
 

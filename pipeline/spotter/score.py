@@ -32,8 +32,8 @@ def odds(model: str, measures: Measures) -> float:
 
     - `product`: that it is this item or a near twin, and not something else;
     - `before_tokens`: the same, from what is known before the rendering goes through the backbone;
-    - `flavour`: that it is this item, given that it is this or a near twin;
-    - `calibrated`: that it is this item, from the weaker of those two, in real frames;
+    - `flavour` and `size`: that it is this item, given that it is this or a twin in another flavour or size;
+    - `calibrated`: that it is this item, from the weakest of those three, in real frames;
     - `unposed`: that it is this item, which has no surface;
     - `rival`: that it is the first of two items that both fit.
     """
@@ -41,7 +41,7 @@ def odds(model: str, measures: Measures) -> float:
 
 
 def weaker(measures: Measures) -> float:
-    return min(odds("product", measures), odds("flavour", measures))
+    return min(odds(model, measures) for model in ("product", "flavour", "size"))
 
 
 def alone(candidate: Candidate) -> float:
@@ -53,11 +53,11 @@ def alone(candidate: Candidate) -> float:
 
 def contest(first: Candidate, second: Candidate) -> dict[str, float]:
     """How much better the first fits. Where the two items look the same their misfits cancel, and this is nothing."""
-    measures = {
-        name: first.measures.get(name, 0) - second.measures.get(name, 0) for name in ("similarity", "iou", "tokens")
-    }
-    if not (first.comparison and second.comparison):
-        return measures | {"iou": 0.0, "tokens": 0.0, "misfit": 0.0}
+    if not (first.comparison and second.comparison):  # An item of a format 1 run has only its similarity.
+        return dict.fromkeys(("misfit", "iou", "worst_print"), 0.0) | {
+            "tokens": first.measures["similarity"] - second.measures["similarity"]
+        }
+    measures = {name: first.measures[name] - second.measures[name] for name in ("iou", "tokens", "worst_print")}
     gain = float(np.nansum(second.comparison.misfit - first.comparison.misfit))
     return measures | {"misfit": float(np.sign(gain) * np.log1p(abs(gain) / _FEW_CELLS))}
 

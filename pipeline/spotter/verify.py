@@ -24,6 +24,8 @@ _NOISE = 0.02
 """A difference in tone that any two images show."""
 _PRINTED = 0.0055
 """The variance of tone, in the band of print, at which a surface counts half as printed and half as plain."""
+_OTHER_SIZE = 0.15
+"""A log ratio of lengths beyond which a pack is plainly of another size."""
 _SAME_TONE = 0.12
 """A step in tone below which there is no edge."""
 _MOST_CAST = 0.25
@@ -77,6 +79,7 @@ class Comparison:
         return {
             "iou": count(posed.shown) / count(posed.own | (posed.silhouette & (posed.gap > -1))),
             "unexplained": count(posed.window.own & ~wide) / max(count(posed.window.own), 1),
+            "size_error": min(abs(float(np.log(posed.scale))), _OTHER_SIZE),
             "seamless": self._seamless(wide),
         }
 

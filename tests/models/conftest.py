@@ -8,10 +8,9 @@ import torch
 from tests.models.paths import taking
 
 GPU = torch.cuda.is_available()
-if not GPU:
-    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this once, when it is first imported.
 
-NEEDS_TRITON = pytest.mark.skipif(not find_spec("triton"), reason="Triton is not installed")
+INTERPRETED = find_spec("triton") and os.environ.get("TRITON_INTERPRET") == "1"
+NEEDS_TRITON = pytest.mark.skipif(not INTERPRETED, reason="Triton's interpreter is not available")
 PATHS = ["kernels", "plain torch", *(["cuda", "plain torch on cuda"] if GPU else [])]
 
 

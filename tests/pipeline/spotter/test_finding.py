@@ -83,7 +83,7 @@ def test_the_same_pack_in_an_unknown_flavour_or_size_is_rejected(spotter, monkey
 
 
 def test_an_item_that_is_known_twice_is_listed_as_confused_and_not_guessed(run, table, tmp_path):
-    capture(tmp_path / "new", "4006381333931", build(product(BOX)))
+    capture(tmp_path / "new", "4006381333931", build(replace(product(BOX), amount="431 g")))
     twice = minimarket.train(tmp_path / "new", shutil.copytree(run, tmp_path / "run"))
     shares = {(pair["item"], pair["taken_for"]): pair["share"] for pair in twice.metrics.scores["confusions"]}
     assert shares["4006381333931", BOX] > 0.7
@@ -194,13 +194,14 @@ def test_a_pack_that_gives_no_depth_has_no_centre_and_is_placed_by_its_size(spot
     assert box.centre is None and pose_errors(box.placement.model, box.pose, pose)[1] < 0.02
 
 
-def test_bare_views_are_verified_one_by_one_and_give_no_pose(groceries, run, table, tmp_path):
+def test_bare_views_are_verified_one_by_one_and_give_no_pose(groceries, run, tmp_path):
     for item in minimarket.open_dataset(groceries / BOX):
         for number, view in enumerate(item.views):
             write_pcd(tmp_path / "bare" / BOX / f"{number}.pcd", item.read(view))
     minimarket.train(tmp_path / "bare", copy := shutil.copytree(run, tmp_path / "run"), forget=[BOX])
-    (box,) = find(minimarket.load_run(copy), table.data, BOX)
-    assert box.pose is None and box.box is None and iou(box.mask, truth(table, BOX)[0]) > 0.8
+    result = minimarket.load_run(copy).label(minimarket.make_scene([BOX], 3, "shelf", count=1))
+    got = summarise([score_result(result, [BOX])]).instances
+    assert got.found >= 10 and got.wrong == 0 and {(thing.pose, thing.box) for thing in result.things} == {(None, None)}
 
 
 def test_corrected_scenes_unteach_a_wrong_detection_and_teach_a_missed_one(groceries, run, table, tmp_path):
