@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from minimarket.pipeline.spotter.config import SpotterConfig
-from minimarket.pipeline.spotter.runtime import SHIPPED_PROJECTION, backbone_fingerprint, open_backbone
+from minimarket.pipeline.spotter.runtime import SHIPPED_PROJECTION, open_backbone
+from minimarket.pipeline.spotter.training.foundation import backbone_fingerprint
 from minimarket.pipeline.spotter.training.made_up import made_up_source
 from minimarket.pipeline.spotter.training.pretrained import find_backbone, save_backbone
 from minimarket.pipeline.spotter.training.projection import feature_pairs, fit_projection

@@ -162,7 +162,8 @@ class Catalogue:
         # An item that looks like the nearest one must be verified too, even if this view happens to favour that one.
         alike = self._likeness(int(best.argmax()))
         margins = np.where(alike >= config.look_alike, config.look_alike_margin, config.margin)
-        within, matches = np.flatnonzero(best >= best.max() - margins), []
+        within = np.flatnonzero(best >= best.max() - margins)
+        matches: list[Match] = []
         # A dim or partial view is a little like everything, so made-up products are the yardstick.
         usual = _nearest(self.projection.distractors, embedding, 3)
         for number in within[np.argsort(-best[within], kind="stable")][: config.candidates].tolist():

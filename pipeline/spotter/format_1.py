@@ -10,10 +10,11 @@ from minimarket.pipeline.runs import Run
 from minimarket.pipeline.spotter.catalogue import Entry, Manifest
 from minimarket.pipeline.spotter.gallery import Gallery, Templates, versioned, write_gallery
 from minimarket.pipeline.spotter.projection import PROJECTION, Projection, fit_summaries, read_projection
-from minimarket.pipeline.spotter.runtime import SHIPPED_PROJECTION, has_default_backbone
 from minimarket.pipeline.tensors import read_tensors, write_tensors
 
 FILES = ("examples-*", "print-*", "identity.onnx", "outliner.*", "checkpoint.safetensors")
+CONFIG = {"crop_patches": (8, 6), "min_score": 0.4}
+"""Its crops were smaller. Without verification few scores are high, so the usual least score would find little."""
 _LOOK_ALIKE_EVERY = 3
 """The last of every so many of an item's close-ups shows a made-up look-alike."""
 
@@ -34,7 +35,7 @@ def write_migrated(run: Run, manifest: Manifest, out: Path) -> Manifest:
             if key:
                 items[key] = summaries[real], np.exp(arrays["sizes"][real, 2].astype(np.float32)), notes["source"]
     if not (out / PROJECTION).is_file():
-        write_tensors(out / PROJECTION, vars(_projection(run.folder, [own for own, *_ in items.values()])))
+        write_tensors(out / PROJECTION, vars(_projection([own for own, *_ in items.values()])))
     projection, entries, none = read_projection(out / PROJECTION), [], np.empty(0, np.float32)
     for key, name in run.record.items.items():
         entry = Entry(key, name, versioned("gallery", key, "format 1"), simulated=run.record.simulated)
@@ -51,8 +52,7 @@ def write_migrated(run: Run, manifest: Manifest, out: Path) -> Manifest:
     return replace(manifest, items=entries, target=run.record.settings.get("target"), distractors=distractors)
 
 
-def _projection(folder: Path, summaries: list[np.ndarray]) -> Projection:
-    if has_default_backbone(folder):
-        return read_projection(SHIPPED_PROJECTION)
+def _projection(summaries: list[np.ndarray]) -> Projection:
+    """Fitted on pairs of close-ups of one item."""
     pairs = np.concatenate([[own[:-1], own[1:]] for own in summaries], axis=1)
     return Projection(fit_summaries(pairs), *np.empty((2, 0), np.float32))

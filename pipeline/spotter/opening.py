@@ -21,6 +21,11 @@ def current_layout(run: Run) -> Iterator[tuple[Path, Manifest]]:
     elif format_1.is_format_1(run.folder) and (run.folder / "identity.onnx").is_file():
         with tempfile.TemporaryDirectory() as scratch:
             shutil.copyfile(SHIPPED_SEGMENTER, Path(scratch) / SHIPPED_SEGMENTER.name)
-            yield Path(scratch), format_1.write_migrated(run, Manifest(segmenter=SHIPPED_SEGMENTER.name), Path(scratch))
+            yield (
+                Path(scratch),
+                format_1.write_migrated(
+                    run, Manifest(config=format_1.CONFIG, segmenter=SHIPPED_SEGMENTER.name), Path(scratch)
+                ),
+            )
     else:
         raise MinimarketError(f"{run.folder}: its training is unfinished. Run the same `minimarket train` again.")

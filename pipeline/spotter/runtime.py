@@ -8,12 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from safetensors import safe_open
 
 from minimarket.core.errors import MinimarketError
-from minimarket.core.files import checksum
 from minimarket.core.machine import cores
-from minimarket.pipeline.tensors import read_notes
 
 BACKBONE = "backbone"
 ASSETS = Path(__file__).with_name("assets")
@@ -33,17 +30,6 @@ def open_backbone(folder: Path, device: str = "cpu") -> Network:
     from minimarket.pipeline.spotter.torch_runtime import torch_backbone
 
     return torch_backbone(folder / f"{BACKBONE}.safetensors", device)
-
-
-def backbone_fingerprint(folder: Path) -> str:
-    with safe_open(folder / f"{BACKBONE}.safetensors", "numpy") as file:
-        return checksum(file.get_tensor("embeddings.position_embeddings").tobytes())
-
-
-def has_default_backbone(folder: Path) -> bool:
-    """Whether the shipped projection is for this run's backbone, by whatever name or folder that was given."""
-    read_notes(folder / f"{BACKBONE}.safetensors")
-    return backbone_fingerprint(folder) == read_notes(SHIPPED_PROJECTION)["backbone"]
 
 
 def open_segmenter(path: Path, device: str = "cpu") -> Network:

@@ -53,10 +53,7 @@ def alone(candidate: Candidate) -> float:
 
 def contest(first: Candidate, second: Candidate) -> dict[str, float]:
     """How much better the first fits. Where the two items look the same their misfits cancel, and this is nothing."""
-    if not (first.comparison and second.comparison):  # An item of a format 1 run has only its similarity.
-        return dict.fromkeys(("misfit", "iou", "worst_print"), 0.0) | {
-            "tokens": first.measures["similarity"] - second.measures["similarity"]
-        }
+    assert first.comparison and second.comparison
     measures = {name: first.measures[name] - second.measures[name] for name in ("iou", "tokens", "worst_print")}
     gain = float(np.nansum(second.comparison.misfit - first.comparison.misfit))
     return measures | {"misfit": float(np.sign(gain) * np.log1p(abs(gain) / _FEW_CELLS))}
@@ -68,7 +65,8 @@ def ranked(candidates: Sequence[Candidate]) -> list[Candidate]:
     for one, score in zip(candidates, own, strict=True):
         for other, rival in zip(candidates, own, strict=True):
             if other.key != one.key and min(score, rival) > 0.01:
-                ahead = float(expit(odds("rival", contest(one, other)) - _CAUTION))
+                both_posed = one.comparison and other.comparison
+                ahead = float(expit(odds("rival", contest(one, other)) - _CAUTION) if both_posed else score > 2 * rival)
                 score *= 1 - rival / max(own) * (1 - ahead)
         scored.append(replace(one, score=score))
     return sorted(scored, key=lambda one: -one.score)

@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
+from safetensors import safe_open
+
 from minimarket.core.errors import Progress
-from minimarket.core.files import write_bytes
+from minimarket.core.files import checksum, write_bytes
 from minimarket.pipeline.runs import Run
 from minimarket.pipeline.spotter.config import SpotterConfig
 from minimarket.pipeline.spotter.projection import PROJECTION
-from minimarket.pipeline.spotter.runtime import BACKBONE, SHIPPED_PROJECTION, has_default_backbone, open_backbone
+from minimarket.pipeline.spotter.runtime import BACKBONE, SHIPPED_PROJECTION, open_backbone
 from minimarket.pipeline.spotter.training.recipe import Recipe
-from minimarket.pipeline.tensors import write_tensors
+from minimarket.pipeline.tensors import read_notes, write_tensors
 
 
 def published_backbone(recipe: Recipe) -> Path:
@@ -17,6 +19,17 @@ def published_backbone(recipe: Recipe) -> Path:
 
     pretrained.read_backbone(path := pretrained.find_backbone(recipe.backbone))
     return path
+
+
+def backbone_fingerprint(folder: Path) -> str:
+    with safe_open(folder / f"{BACKBONE}.safetensors", "numpy") as file:
+        return checksum(file.get_tensor("embeddings.position_embeddings").tobytes())
+
+
+def _has_default_backbone(folder: Path) -> bool:
+    """Whether the shipped projection is for this run's backbone, by whatever name or folder that was given."""
+    read_notes(folder / f"{BACKBONE}.safetensors")
+    return backbone_fingerprint(folder) == read_notes(SHIPPED_PROJECTION)["backbone"]
 
 
 def lay_foundation(run: Run, recipe: Recipe, published: Path | None, progress: Progress) -> None:
@@ -28,7 +41,7 @@ def lay_foundation(run: Run, recipe: Recipe, published: Path | None, progress: P
         progress("Preparing the backbone", 1, 1)
     if (run.folder / PROJECTION).is_file():
         return
-    if has_default_backbone(run.folder):
+    if _has_default_backbone(run.folder):
         write_bytes(run.folder / PROJECTION, SHIPPED_PROJECTION.read_bytes())
         return
     from minimarket.pipeline.spotter.training.made_up import made_up_source
