@@ -158,3 +158,8 @@ def test_a_run_of_a_later_layout_says_to_upgrade(copy):
 def test_the_listed_parameter_count_is_the_default_models():
     published = pretrained.read_backbone(pretrained.find_backbone(BACKBONE))[1].values()
     assert sum(weights.numel() for weights in (*published, *load_segmenter().parameters())) == PARAMETERS
+
+
+def test_the_default_backbone_is_fetched_at_one_revision(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda name, file, revision: f"{name}/{revision}/{file}")
+    assert pretrained.find_backbone(BACKBONE).parent.name == "ed25f3a31f01632728cabb09d1542f84ab7b0056"
