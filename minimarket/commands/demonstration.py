@@ -18,7 +18,7 @@ def demo(
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Do the whole job on the simulated rig, in about five minutes. Run again, it resumes."""
+    """Do the whole job on the simulated rig, in about a minute. Run again, it resumes."""
     from minimarket.demo.tour import run_demo
 
     with progress_bars() as progress:
