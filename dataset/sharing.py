@@ -1,5 +1,6 @@
 """What an item must not take out of its lab: the devices' identities and options, and the room behind it."""
 
+from pathlib import PureWindowsPath
 from typing import Any
 
 import cv2
@@ -15,7 +16,8 @@ _GREY = 128
 
 
 def shareable(record: ItemRecord) -> ItemRecord:
-    return replace(record, rig=_public(record.rig), calibration=_public(record.calibration))
+    mesh = record.mesh and PureWindowsPath(record.mesh).name  # It splits at either kind of slash.
+    return replace(record, rig=_public(record.rig), calibration=_public(record.calibration), mesh=mesh)
 
 
 def without_backdrop(color: np.ndarray, mask: np.ndarray) -> np.ndarray:

@@ -28,12 +28,14 @@ def test_an_archive_has_no_serials_ports_options_or_backdrop_and_is_still_sound(
         rig["cameras"][0] |= {"serial": "SECRET-1", "options": {"password": "SECRET-2"}}
         rig["table"]["port"], rig["calibration"] = "/dev/serial/by-id/SECRET-3", "/home/SECRET-4/rig.npz"
         calibration["cameras"]["port"] = {"serial": "SECRET-5", "error": 0.1}
+        item.record.mesh = "/home/SECRET-6/jar.glb"
         item.save()
     with zipfile.ZipFile(archive := minimarket.export_archive(shop, tmp_path / "shop.zip")) as packed:
         assert not [name for name in packed.namelist() if b"SECRET" in packed.read(name)]
     minimarket.import_data(archive, tmp_path / "theirs")
     ours, theirs = open_item(shop / RED), open_item(tmp_path / "theirs" / RED)
     assert theirs.record.calibration["cameras"]["port"] == {"serial": "", "error": 0.1}
+    assert theirs.record.mesh == "jar.glb"
     assert backdrop_spread(theirs) < 5 < backdrop_spread(ours)
     assert backdrop_spread(open_item(shop / RED / "pose2")) < 5
     picture, shared = ours.views[0].picture, theirs.views[0].picture
