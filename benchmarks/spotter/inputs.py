@@ -16,6 +16,7 @@ from minimarket.core.cloud import Cloud
 from minimarket.core.code import with_check_digit
 from minimarket.core.pcd import write_pcd
 from minimarket.core.scene import Scene, find_scenes
+from minimarket.pipeline.spotter.catalogue import MANIFEST
 from minimarket.rig.sim.products import PAPER_DISTRACTOR, PAPER_TARGET, catalogue
 
 CODES = [product.code for product in catalogue(160)]
@@ -49,7 +50,7 @@ class Lab:
 
     def spotter(self, name: str, seed: int = 0):
         run = self.work / (f"run-{name}-{seed}" if seed else f"run-{name}")
-        if not (run / "spotter.json").is_file():
+        if not (run / MANIFEST).is_file():
             dataset, start = self.dataset(name), time.monotonic()
             items = minimarket.train(dataset, run, seed=seed).record.items
             print(f"Trained {len(items)} items ({name}, seed {seed}) in {time.monotonic() - start:.0f} s")

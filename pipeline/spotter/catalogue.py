@@ -166,13 +166,14 @@ class Catalogue:
         matches: list[Match] = []
         # A dim or partial view is a little like everything, so made-up products are the yardstick.
         usual = _nearest(self.projection.distractors, embedding, 3)
+        negative = _nearest(self._negatives, embedding, 1)
         for number in within[np.argsort(-best[within], kind="stable")][: config.candidates].tolist():
             gallery, own = self._gallery(number), row[self._starts[number] : self._starts[number + 1]]
             against = usual if gallery.surfaces else max(usual, _nearest(self._distractors, embedding, 3))
             measures = {
                 "similarity": float(best[number]),
                 "lead": float(np.sort(own)[-1 - len(own) // _NEAR_TEMPLATES :].mean()) - against,
-                "nearer_negative": max(_nearest(self._negatives, embedding, 1) - float(best[number]), 0),
+                "nearer_negative": max(negative - float(best[number]), 0),
             }
             if measures["lead"] >= config.min_lead or (matches and alike[number] >= config.look_alike):
                 matches.append(Match(self._keys[number], gallery, own, measures))

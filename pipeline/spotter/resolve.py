@@ -42,14 +42,14 @@ def resolve(
     instances: list[Instance] = []
     for own in sorted((own for own in found if own.candidates and own.score >= least), key=lambda own: -own.score):
         best, candidates = own.candidates[0], own.candidates
-        # A view from a corrected scene may fit best, but only the whole surface gives the item's pose.
-        posed = next((one for one in candidates if one.key == best.key and one.is_whole), None)
         box, mask = mended_mask(best)
         free = mask & (labels[box] == 0)
+        if np.count_nonzero(free) <= (1 - _TAKEN_SHARE) * np.count_nonzero(mask):
+            continue
+        # A view from a corrected scene may fit best, but only the whole surface gives the item's pose.
+        posed = next((one for one in candidates if one.key == best.key and one.is_whole), None)
         visible, truncated = _visibility(posed or best)
-        if (visible is None or visible >= min_visible) and np.count_nonzero(free) > (
-            1 - _TAKEN_SHARE
-        ) * np.count_nonzero(mask):
+        if visible is None or visible >= min_visible:
             labels[box][free] = len(instances) + 1
             placement = _placement(posed) if posed else None
             instances.append(Instance(best.key, best.score, placement, visible, truncated))
